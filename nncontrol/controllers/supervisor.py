@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nncontrol import catalog
-from nncontrol.compiler import Array, Module, counter, flag, state, when
-from nncontrol.compiler.module import read, variables, write
+from nncontrol.compiler import Array, counter, flag, state, when
 from nncontrol.controllers.base import Controller, Loop, Signals
 from nncontrol.controllers.monitors import Excitation, Growth, Merit, Oscillation
 from nncontrol.controllers.pid import Pid
+from nncontrol.controllers.rollback import Rollback
 from nncontrol.errors import InputError
 
 SATURATED = 0.99999
@@ -23,7 +23,6 @@ MOST = 2**30 - 1  # where tallies stop
 # In time scales:
 FIRST_WAIT, LONGEST_WAIT = 32.0, 2048.0  # after a fall-back; each one doubles it, and good conduct shortens it
 HAND_OVER = 8.0  # in which the PID's integrator adopts the law's share of the command
-CHECKPOINT = 16.0  # of learning, from one copy of the weights to the next
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -51,23 +50,6 @@ def supervised(law: Controller, settings: Mapping[str, Any] | None) -> Controlle
     if settings is None and not law.supervised:
         return law
     return Supervisor(law, catalog.build(Limits, settings or {}, "supervisor"))
-
-
-class Checkpoint(Module):
-    """A copy of a law's weights."""
-
-    def __init__(self, law: Controller) -> None:
-        live = [each for each in variables(law).values() if each.role == "weights"]
-        self.copy = [replace(each, value=each.value.copy(), role="state") for each in live]
-        self.pairs = list(zip(live, self.copy, strict=True))
-
-    def keep(self) -> None:
-        for live, copy in self.pairs:
-            write(copy, read(live))
-
-    def restore(self) -> None:
-        for live, copy in self.pairs:
-            write(live, read(copy))
 
 
 class Supervisor(Controller):
@@ -101,9 +83,7 @@ class Supervisor(Controller):
             self.proposal = state(0.0, bound=2)
 
         self.fallen = flag(role="sample")
-        self.restored = flag()
-        self.good = Checkpoint(law)
-        self.since_kept = counter(round(CHECKPOINT * self.tau))
+        self.good = Rollback(law, self.tau)
 
     def start(self, signals: Signals) -> None:
         for part in (self.law, self.pid, self.excitation):
@@ -162,15 +142,8 @@ class Supervisor(Controller):
         return too_large
 
     def learn(self) -> None:
-        when(self.fallen & ~self.restored, self.restore)
-        when(~self.fallen & (self.since_kept == 0), self.good.keep)
-        self.restored = self.fallen
-        self.since_kept += 1
+        self.good.update(self.fallen, self.law.doubt)
         self.law.train()
-
-    def restore(self) -> None:
-        self.good.restore()
-        self.law.doubt()
 
     def report(self) -> dict[str, Any]:
         report = {"status": Status(self.status).name.lower().replace("_", " "), "fallbacks": self.fallbacks}

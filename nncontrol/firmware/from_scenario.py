@@ -12,7 +12,7 @@ from nncontrol.firmware.design import Design, Learning
 from nncontrol.firmware.quantisation import Watch, compare_tracking
 from nncontrol.firmware.stimuli import Inputs, held
 from nncontrol.scenario import Scenario
-from nncontrol.simulation.assembly import Converter, Converters
+from nncontrol.simulation.converters import Converter, Converters
 from nncontrol.simulation.loop import Simulation
 
 FORMATS = ("fixed", "float32")

@@ -11,7 +11,7 @@ from nncontrol.compiler import TraceError
 from nncontrol.errors import InputError, suggestion
 from nncontrol.settings import ActuatorFault, SensorFault
 from nncontrol.settings.reading import validate
-from nncontrol.simulation.assembly import per_channel
+from nncontrol.simulation.converters import per_channel
 from nncontrol.simulation.description import Description, describe
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel, plant_model

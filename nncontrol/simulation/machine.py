@@ -10,9 +10,9 @@ import numpy as np
 from nncontrol.compiler import cache
 from nncontrol.compiler.native import Native
 from nncontrol.simulation import codes
-from nncontrol.simulation.assembly import Converter, Converters
 from nncontrol.simulation.clock import Clock
 from nncontrol.simulation.codes import Status
+from nncontrol.simulation.converters import Converter, Converters
 from nncontrol.simulation.plant_model import PlantModel
 from nncontrol.simulation.schedule import Tape
 from nncontrol.simulation.tasks import Learner

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nncontrol.controllers.reference_model import lag_gain
-from nncontrol.simulation.assembly import Converter, Converters, assumed_delay, per_channel
+from nncontrol.simulation.assembly import assumed_delay
 from nncontrol.simulation.clock import stream
+from nncontrol.simulation.converters import Converter, Converters, per_channel
 from nncontrol.simulation.machine import Record, kernel
 from nncontrol.simulation.metrics import Chunk, Observer
 from nncontrol.simulation.references import RandomSteps, Setpoints

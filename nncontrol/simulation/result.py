@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nncontrol.simulation.assembly import Converters
+from nncontrol.simulation.converters import Converters
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,7 +16,7 @@ from nncontrol.controllers.base import Gains
 from nncontrol.controllers.reference_model import lag_gain
 from nncontrol.errors import InputError
 from nncontrol.scenario import Scenario
-from nncontrol.simulation.assembly import per_channel
+from nncontrol.simulation.converters import per_channel
 from nncontrol.studies.runs import run_each
 
 CYCLES = 16  # of the reference: steps, periods or sweeps

@@ -1,0 +1,78 @@
+"""The converters between a plant's units and a controller's ports."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nncontrol.controllers.base import Range
+from nncontrol.controllers.unit import Port
+from nncontrol.errors import InputError
+
+if TYPE_CHECKING:
+    from nncontrol.scenario import Scenario
+
+DEFAULT_BITS = 16
+
+
+@dataclass(frozen=True)
+class Converter:
+    """With no `bits` it is ideal. With `counts` the controller sees its counts, as firmware does."""
+
+    range: Range
+    bits: int | None
+    counts: bool
+
+    @property
+    def top(self) -> int:
+        return 2**self.bits - 1 if self.bits else 1
+
+    @property
+    def per_count(self) -> np.ndarray:
+        return (self.range.high - self.range.low) / self.top
+
+    @property
+    def port(self) -> Port:
+        return Port(len(self.range.low), self.top if self.counts else None)
+
+    def to_counts(self, physical: np.ndarray) -> np.ndarray:
+        """The nearest counts; a missing reading is -1."""
+        return np.nan_to_num(np.floor((physical - self.range.low) / self.per_count + 0.5), nan=-1).astype(np.int64)
+
+    def from_port(self, raw: np.ndarray) -> np.ndarray:
+        return self.range.low + raw * self.per_count if self.counts else self.range.physical(raw)
+
+    def to_port(self, physical: np.ndarray) -> np.ndarray:
+        if self.counts:
+            return self.to_counts(physical)
+        levels = self.to_counts(physical) if self.bits else (physical - self.range.low) / self.per_count
+        return np.minimum(levels * (2 / self.top) - 1, 1.0)
+
+
+@dataclass(frozen=True)
+class Converters:
+    setpoint: Converter
+    sensor: Converter  # the outputs, then any measured disturbances
+    actuator: Converter
+
+
+def converters(scenario: "Scenario", counts: bool) -> Converters:
+    settings, plant = scenario.settings, scenario.plant
+    sensor_bits, actuator_bits = (
+        part.bits or (DEFAULT_BITS if counts else None) for part in (settings.sensor, settings.actuator)
+    )
+    extra = np.reshape(list(settings.sensor.disturbances.values()), (-1, 2))
+    if (extra[:, 0] >= extra[:, 1]).any():
+        raise InputError("sensor.disturbances: each range must be [low, high]")
+    sensed = Range(np.append(plant.output.low, extra[:, 0]), np.append(plant.output.high, extra[:, 1]))
+    return Converters(
+        Converter(plant.output, sensor_bits, counts),
+        Converter(sensed, sensor_bits, counts),
+        Converter(plant.input, actuator_bits, counts),
+    )
+
+
+def per_channel(value: Any, channels: int, key: str) -> np.ndarray:
+    if np.size(value) not in (1, channels):
+        raise InputError(f"{key}: give one number or a list of {channels}, not {value}")
+    return np.zeros(channels) + value
