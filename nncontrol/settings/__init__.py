@@ -77,10 +77,12 @@ class Sensor(Section):
     noise: NonNegativeFloat | list[NonNegativeFloat] = 0.0
     encoder: Encoder | None = None
     disturbances: dict[str, tuple[float, float]] = Field(default={})
+    timeout: Seconds | None = None
 
 
 class Actuator(Section):
     bits: Bits | None = None
+    safe: PerLoop | None = None
 
 
 class SensorFault(Section):
