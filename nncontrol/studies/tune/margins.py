@@ -6,7 +6,7 @@ import numpy as np
 
 from nncontrol.compiler import Array
 from nncontrol.controllers.base import Gains
-from nncontrol.studies.tune.linearise import MARGIN, Model, frequencies
+from nncontrol.simulation.linearise import MARGIN, Model, frequencies
 
 
 class Margins(NamedTuple):

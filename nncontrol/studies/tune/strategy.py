@@ -7,9 +7,9 @@ import numpy as np
 
 from nncontrol.controllers.base import Gains
 from nncontrol.errors import InputError
+from nncontrol.simulation.linearise import Model, distinct, linearise
 from nncontrol.simulation.plant_model import PlantModel
 from nncontrol.simulation.reuse import reusing_programs
-from nncontrol.studies.tune.linearise import Model, distinct, linearise
 from nncontrol.studies.tune.margins import LinearLoops
 from nncontrol.studies.tune.search import Errors, Limits, refine, search_linear
 from nncontrol.studies.tune.trial import Trial, pid_table
