@@ -4,7 +4,6 @@ import contextlib
 import gc
 import hashlib
 import os
-import shutil
 import sys
 import threading
 import types
@@ -35,34 +34,33 @@ def digest(*parts: str | Path) -> str:
 
 def compile_function(function: Callable[..., Any], key: str, *, fast_math: bool) -> Any:
     """`function` as C's `int64 f(int64)`. `key` is the digest of all the source that it depends on."""
-    import numba
+    from numba import int64
+    from numba.core.ccallback import CFunc
 
-    def build(cache: bool) -> Any:
-        options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
-        return numba.cfunc("int64(int64)", cache=cache, fastmath=fast_math and FAST_MATH, **options)(function)
+    from nncontrol.compiler.cache_entries import keep_on_disk
 
     folder = cache_folder() / key / "objects"
     with _lock, _set_up_to_compile(CACHE_DIR=str(folder), SLP_VECTORIZE=1):
         if (key, function.__name__) not in _compiled:
-            try:
-                is_cached = any(folder.glob(f"*/*.{function.__name__}-*.nbc"))
-                with contextlib.nullcontext() if is_cached else _turn_to_compile(folder):
-                    compiled = build(cache=True)
-            except numba.core.errors.NumbaError:
-                raise
-            except Exception:  # unpickling a damaged file can raise anything
-                shutil.rmtree(folder, ignore_errors=True)
-                compiled = build(cache=False)
+            options = {"error_model": "numpy", "_nrt": False, "no_rewrites": True, "fastmath": fast_math and FAST_MATH}
+            compiled = CFunc(function, ((int64,), int64), {}, options)
+            keep_on_disk(compiled)
+            is_cached = any(folder.glob(f"*/*.{function.__name__}-*.nbc"))
+            with contextlib.nullcontext() if is_cached else _turn_to_compile(folder):
+                compiled.compile()
             _compiled[key, function.__name__] = compiled
         return _compiled[key, function.__name__]
 
 
-def _turn_to_compile(folder: Path) -> Any:
+@contextlib.contextmanager
+def _turn_to_compile(folder: Path) -> Iterator[None]:
     """Processes that need the same code wait for one of them to compile it, and then load it."""
     import filelock
 
-    folder.mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(folder.with_name("lock"))
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, NotImplementedError):  # where there can be no lock, each compiles its own
+            held.enter_context(filelock.FileLock(folder.with_name("lock")))
+        yield
 
 
 def load_source(source: str, key: str) -> types.ModuleType:
@@ -72,7 +70,7 @@ def load_source(source: str, key: str) -> types.ModuleType:
         if name not in sys.modules:
             path = cache_folder() / key / "program.py"
             with contextlib.suppress(OSError):
-                if not path.exists():
+                if not path.exists() or path.read_bytes() != source.encode():
                     write_atomically(path, source)
             module = types.ModuleType(name)
             exec(compile(source, str(path), "exec"), vars(module))
