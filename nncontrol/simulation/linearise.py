@@ -1,12 +1,12 @@
 """A plant's frequency response at its operating points, as a sampled controller sees it."""
 
-import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy  # which imports its subpackages when they are first used
 
 from nncontrol.compiler.module import call_user_code
 from nncontrol.errors import InputError
@@ -52,9 +52,8 @@ def linearise(
     `latency` is the time from sampling to actuation. With `moving`, slopes are taken well to each side of any state
     that is zero at rest, such as a speed, and so miss the grip of friction.
     """
-    plant = copy.deepcopy(plant)
-    start = np.append(plant.initial_state, plant.input.scaled(plant.initial_input))
-    equations, states = _equations(plant, time), len(plant.initial_state)
+    plant = plant.duplicate()
+    start, equations, states = _start(plant), _equations(plant, time), len(plant.initial_state)
     with np.errstate(all="ignore"):
         here, models = equations(start)[states:], []
         for setpoint in sorted(plant.output.scaled(setpoints), key=lambda target: np.abs(target - here).sum()):
@@ -65,6 +64,21 @@ def linearise(
     if not models:
         raise InputError("plant: its equations are not finite near its initial state, so no PID can be tuned for it")
     return models
+
+
+def rest(plant: Description, setpoint: np.ndarray) -> Description | None:
+    """The plant starting in equilibrium at `setpoint`, if it has one there. Its input may be out of range."""
+    target = np.append(np.zeros_like(plant.initial_state), plant.output.scaled(setpoint))
+    with np.errstate(all="ignore"):
+        point = _equilibrium(_equations(plant.duplicate(), 0.0), _start(plant), target)
+    if point is None:
+        return None
+    state, command = np.split(point, [len(plant.initial_state)])
+    return replace(plant, initial_state=state, initial_input=plant.input.physical(command))
+
+
+def _start(plant: Description) -> np.ndarray:
+    return np.append(plant.initial_state, plant.input.scaled(plant.initial_input))
 
 
 def _equations(plant: Description, time: float) -> Function:

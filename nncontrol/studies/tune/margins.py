@@ -38,6 +38,7 @@ class LinearLoops:
         edges = np.concatenate([[0], (self.frequencies[1:] + self.frequencies[:-1]) / 2, [np.pi]])
         self.noise_power = (noise**2)[:, None] * np.diff(edges) / np.pi
         self.reference_power, self.load_power = _power(reference, edges), _power(load, edges)
+        self.lasting_load = abs(load).max(axis=0)[:, None, None] / len(load)
 
     def margins(self, gains: Gains) -> Margins:
         kp, ki, kd, lag, b, c = (gain[:, :, None, None] for gain in gains)
@@ -60,7 +61,8 @@ class LinearLoops:
                 stable=np.round(turned / np.pi) == self.unstable_poles,  # Nyquist's criterion, on half the contour
                 sensitivity=np.sqrt(np.einsum("ii...->i...", squared).max(axis=(0, -1))),
                 noise=np.sqrt(_total(_squared(feedback)[:, None] * squared, self.noise_power).max(axis=0)) / 2,
-                error=np.sqrt(errors).mean(axis=0),
+                # The error of a load that lasts sums to load / ki, which no periodic signal shows.
+                error=(np.sqrt(errors) + self.lasting_load / abs(ki[..., 0])).mean(axis=0),
             )
 
     def gain_at(self, frequency: np.ndarray) -> np.ndarray:

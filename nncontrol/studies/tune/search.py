@@ -14,6 +14,7 @@ UNSTABLE = 1e3  # above the cost of any stable loop
 PENALTY = 30.0  # for each unit of log(figure / limit), against log(error)
 ODD_SHAPE = 0.025  # the share of the error that an unconventional PID must save
 PROBE, SLACK = 3e-3, 2e-3  # the step of a slope, and how far inside its limits the descent aims
+FIRST_SHARE = 0.7  # of the runs, for the descent that may take any shape
 WEIGHT = 0.9999  # the largest set-point weight tried: at exactly 1 the PID is another program, to be compiled too
 # For each loop: sign; log of the crossover; P, log of I and D at the crossover; log of the filter's lag there; b; c.
 SHAPE = [
@@ -95,7 +96,7 @@ class _OutOfRuns(Exception):
 def refine(start: Gains, loops: LinearLoops, limits: Limits, errors: Errors, runs: int) -> Gains:
     """The PID of least simulated error that `runs` simulations find, no further from the limits than `start`."""
     # A step of 1 changes a term by about the size of the whole PID where the loop crosses over.
-    crossover = loops.frequencies[_crossover(loops, start)][:, None]
+    crossover = crossovers(loops, start)[:, None]
     size = np.sign(start.ki) * (abs(start.kp) + abs(start.ki) / crossover + abs(start.kd) * crossover)
     lag = start.filter * crossover
     terms = [start.kp / size, np.log(start.ki / size), start.kd * crossover / size / (1 + lag), np.log1p(lag)]
@@ -136,12 +137,13 @@ def refine(start: Gains, loops: LinearLoops, limits: Limits, errors: Errors, run
 
     def descend(conventional: bool) -> np.ndarray:
         within = {"type": "ineq", "fun": lambda x: room(x, conventional) - SLACK}
-        options = {"maxiter": max(1, runs // (2 * len(origin) + 4)), "ftol": 1e-4}
+        options = {"maxiter": max(1, int(FIRST_SHARE * runs / (len(origin) + 2))), "ftol": 1e-4}
         with contextlib.suppress(_OutOfRuns):
             optimize.minimize(cost, best(conventional), jac=slope, bounds=bounds, constraints=within, options=options)
         return best(conventional)
 
-    usual, free = descend(conventional=True), descend(conventional=False)
+    free = descend(conventional=False)
+    usual = free if room(free, conventional=True).min() >= 0 else descend(conventional=True)
     saving = seen.get(tuple(usual), 0) - seen.get(tuple(free), 0)
     found = gains_of((free if saving > ODD_SHAPE else usual).round(4))
     plain = found._replace(b=0 * found.b + WEIGHT, c=0 * found.c + WEIGHT)
@@ -149,8 +151,8 @@ def refine(start: Gains, loops: LinearLoops, limits: Limits, errors: Errors, run
     return plain if plain_error < 1.005 * least else found
 
 
-def _crossover(loops: LinearLoops, gains: Gains) -> np.ndarray:
-    """For each loop, the index of the highest frequency at which its gain is about 1 or more."""
+def crossovers(loops: LinearLoops, gains: Gains) -> np.ndarray:
+    """For each loop, the highest frequency, in radians a tick, at which its gain is about 1 or more."""
     at = np.tile(loops.frequencies, (loops.loops, 1))
     pid = abs(gains.kp + gains.ki / (1j * at) + gains.kd * 1j * at / (1 + 1j * at * gains.filter))
-    return np.where(pid * loops.gain_at(at) > 0.95, np.arange(at.shape[1]), 0).max(axis=1)
+    return np.where(pid * loops.gain_at(at) > 0.95, at, at[:, :1]).max(axis=1)

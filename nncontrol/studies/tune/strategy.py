@@ -11,7 +11,7 @@ from nncontrol.simulation.linearise import Model, distinct, linearise
 from nncontrol.simulation.plant_model import PlantModel
 from nncontrol.simulation.reuse import reusing_programs
 from nncontrol.studies.tune.margins import LinearLoops
-from nncontrol.studies.tune.search import Errors, Limits, refine, search_linear
+from nncontrol.studies.tune.search import Errors, Limits, crossovers, refine, search_linear
 from nncontrol.studies.tune.trial import Trial, pid_table
 
 MAX_STATES, MAX_LOOPS = 300, 8
@@ -20,6 +20,8 @@ MOST_TICKS, MOST_TICKS_IN_PYTHON = 4_000_000, 30_000  # over all those runs
 PREFERENCE = 1.6  # how many times better another start must do than the one for every operating point at rest
 WEAK = 0.1  # of the largest gain at any operating point
 RELAXED = 1.2  # times the least sensitivity that can be had: at the least itself, nothing is left for tracking
+LONG_SATURATION = 12  # of the loop's own time constants
+MOST_HALVINGS = 5
 
 
 class Start(NamedTuple):
@@ -49,6 +51,12 @@ def find_pid(trial: Trial, sensitivity: float, noise: float) -> dict[str, Any]:
                 "controller.pid: no PID was found that makes this plant stable. Check that each input moves the "
                 "output of the same number, or shorten the period or the dead time, or give the gains yourself"
             )
+        # Over a long saturation, the error rewards a PID only for staying at the limit.
+        for _ in range(MOST_HALVINGS):
+            saturation = trial.longest_saturation(physical(start.gains)) * crossovers(start.loops, start.gains)
+            if saturation.max() <= LONG_SATURATION:
+                break
+            trial.course = trial.course.halved()
         runs = min(RUNS * start.loops.loops, budget // trial.ticks)
         gains = refine(start.gains, start.loops, start.limits, errors, runs)
     margins = start.loops.margins(gains)
@@ -62,7 +70,7 @@ def find_pid(trial: Trial, sensitivity: float, noise: float) -> dict[str, Any]:
 
 def _best_start(trial: Trial, limits: Limits, errors: Errors) -> Start | None:
     timing = trial.tables["duration"] / 2, trial.period, trial.settle_latency()
-    points = trial.operating_points()
+    points = trial.course.operating_points
     at_rest, moving = (linearise(trial.plant, points, *timing, moving) for moving in (False, True))
     starts = [_start(trial, at_rest, limits, len(at_rest))]
     # Friction damps a plant at rest, and a PID that counts on too much of that shakes once the plant moves.

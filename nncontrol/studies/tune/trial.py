@@ -1,10 +1,12 @@
 """The run on which PIDs are judged: the scenario's plant and reference with small load steps, and nothing else."""
 
 import copy
+import functools
 import inspect
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +20,13 @@ from nncontrol.errors import InputError
 from nncontrol.scenario import Scenario
 from nncontrol.simulation.converters import per_channel
 from nncontrol.studies.runs import run_each
+from nncontrol.studies.tune.course import Course, Table, holdable_course
 
 CYCLES = 16  # of the reference: steps, periods or sweeps
 FEWEST_TICKS, USUAL_TICKS, MOST_TICKS = 500, 5000, 60_000
 LOAD = 0.04  # of the actuator's range
 LOADS = ((0.2, 1), (0.6, -1))  # when each starts, as a share of the run, and its sign; each lasts a fifth of the run
 ASSUMED_BITS = 12  # of a sensor that is given as ideal, or the noise limit would limit nothing
-OPERATING_POINTS = 6
 
 
 def pid_table(gains: Gains) -> dict[str, Any]:
@@ -44,7 +46,7 @@ class Trial:
             **{key: scenario.tables[key] for key in ("period", "plant", "reference")},
             "duration": self.ticks * settings.period,
             "solver": settings.solver,
-            "controller": {"kind": "pid", "dead_time": settings.controller.dead_time},
+            "controller": {"kind": "pid", "dead_time": 0.0},
             # Rounding is taken as noise, which keeps the error a smooth function of the gains.
             "sensor": {"noise": (self.noise() * self.plant.output.half_span).tolist()},
             "cpu": settings.cpu.model_dump(exclude={"arithmetic", "learn_time"}, exclude_defaults=True),
@@ -55,6 +57,13 @@ class Trial:
         time = np.arange(self.ticks)[:, None] * self.period
         outputs = len(self.plant.output.low)
         self.setpoints = np.broadcast_to(scenario.reference.at(time, 0, outputs), (self.ticks, outputs))
+
+    @functools.cached_property
+    def course(self) -> Course:
+        reference = self.original.reference
+        listed = [*reference.extremes(), *getattr(reference, "values", ())]
+        visited = np.array([np.broadcast_to(value, self.setpoints.shape[1]) for value in listed])
+        return holdable_course(self.plant, self.setpoints, visited)
 
     def scenario(self, gains: Gains, changes: dict[str, Any] | None = None) -> Scenario:
         span, duration = 2 * self.plant.input.half_span, self.tables["duration"]
@@ -68,9 +77,23 @@ class Trial:
         return Scenario(tables, changes, path=self.original.path)
 
     def errors(self, pids: Sequence[Gains]) -> list[float]:
-        """The IAE under each PID."""
+        """The IAE under each PID, with that of one more load, which lasts."""
         variants = [{"controller.pid": pid_table(gains)} if i else {} for i, gains in enumerate(pids)]
-        return list(run_each(_iae, self.scenario(pids[0]), variants, scheduler=self.scheduler))
+        measure = functools.partial(_iae, self._onto_course())
+        simulated = run_each(measure, self.scenario(pids[0]), variants, scheduler=self.scheduler)
+        # On any plant, a load's error integrates to load / ki. A run ends before a feeble integrator has paid that.
+        load = LOAD * self.plant.input.half_span / self.plant.output.half_span
+        return [iae + np.sum(load / np.abs(gains.ki)) for iae, gains in zip(simulated, pids, strict=True)]
+
+    def longest_saturation(self, gains: Gains) -> np.ndarray:
+        """The most ticks on end that each command spends at a limit."""
+        commands = self._onto_course()(self.scenario(gains)).run().signals["command"]
+        is_free = abs(self.plant.input.scaled(commands)) < 1 - 1e-6
+        return np.array([np.diff(np.flatnonzero([True, *column, True])).max() - 1 for column in is_free.T])
+
+    def _onto_course(self) -> Callable[[Scenario], Scenario]:
+        plant, setpoints = self.course.plant, Table(self.course.setpoints, self.period)
+        return functools.partial(_following, setpoints, plant.initial_state, plant.initial_input)
 
     def settle_latency(self) -> float:
         """The longest time from sampling to actuation under a PID. Later runs take it as fixed, which is quicker."""
@@ -84,7 +107,7 @@ class Trial:
 
     def reference(self) -> np.ndarray:
         """Scaled, and smoothed as if the trial ran forwards and backwards for ever."""
-        setpoints = self.plant.output.scaled(np.vstack([self.setpoints, self.setpoints[::-1]]))
+        setpoints = self.plant.output.scaled(np.vstack([self.course.setpoints, self.course.setpoints[::-1]]))
         gain = lag_gain(self.original.settings.reference.smoothing, self.period)
         lags = (gain / (1 - (1 - gain) * np.exp(-1j * np.linspace(0, np.pi, self.ticks + 1)))) ** 3
         return np.fft.irfft(np.fft.rfft(setpoints, axis=0) * lags[:, None], axis=0)[: self.ticks]
@@ -103,10 +126,6 @@ class Trial:
             counted = sensor.encoder.resolution * (math.sqrt(2) / self.period if sensor.encoder.speed else 1)
             step = np.hypot(step, counted / half_span)
         return np.hypot(noise, step / math.sqrt(12))
-
-    def operating_points(self) -> np.ndarray:
-        extremes = np.array([np.broadcast_to(v, self.setpoints.shape[1]) for v in self.original.reference.extremes()])
-        return np.unique(np.linspace(extremes.min(axis=0), extremes.max(axis=0), OPERATING_POINTS), axis=0)
 
     def fingerprint(self) -> str:
         """Changes with anything that the tuning depends on: the settings, the plant's source and what it computes."""
@@ -136,8 +155,16 @@ class Trial:
         )
 
 
-def _iae(scenario: Scenario) -> float:
-    result = scenario.run(trace=False)
+def _following(setpoints: Table, state: np.ndarray, command: np.ndarray, scenario: Scenario) -> Scenario:
+    """Not through its keys: a plant may work out its own start, and a table has a row for each tick."""
+    scenario = copy.copy(scenario)
+    scenario.plant = replace(scenario.plant, initial_state=state, initial_input=command)
+    scenario.reference = setpoints
+    return scenario
+
+
+def _iae(onto_course: Callable[[Scenario], Scenario], scenario: Scenario) -> float:
+    result = onto_course(scenario).run(trace=False)
     return math.inf if result.divergence else relative_iae(result.metrics, scenario.plant.output.half_span)
 
 
