@@ -5,6 +5,7 @@ import functools
 import importlib.metadata
 import importlib.resources
 import json
+import logging
 import platform
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,9 +19,11 @@ from nncontrol.plant import SETTABLE, Plant
 from nncontrol.settings import Settings
 from nncontrol.settings.reading import overridden, read_toml, validate
 from nncontrol.simulation import references
+from nncontrol.simulation.conditions import check_plant_changes
 from nncontrol.simulation.description import Description, describe
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.result import Result
+from nncontrol.simulation.unused import Unused, is_mistake, unused_keys
 
 
 @functools.cache
@@ -69,19 +72,24 @@ class Scenario:
         self._law_kind = self._find("controller", self.settings.controller.kind)
         self.law = self.make_law()  # as configured; each run sets up a new one
         self.make_identifier()
-        for i, event in enumerate(self.settings.events):
-            self.make_plant(event.plant, section=f"events.{i}.plant")
+        check_plant_changes(self)
+        self._objections = self._judge_unused_keys(tables, overrides or {})
 
     def with_settings(self, overrides: Mapping[str, Any]) -> "Scenario":
         """The same scenario with some dotted keys set otherwise."""
         if overrides.keys() == {"seed"} and type(overrides["seed"]) is int and overrides["seed"] >= 0:
             twin = copy.copy(self)  # nothing else depends on the seed, so nothing needs checking again
             twin.tables, twin.settings = self.tables | dict(overrides), self.settings.model_copy(update=overrides)
+            twin._objections = []
             return twin
         return Scenario(self.tables, overrides, path=self.path)
 
     def run(self, *, trace: bool = True, progress: Callable[[float], None] | None = None) -> Result:
         """Simulate it. Without `trace`, only the metrics are kept."""
+        for unused in self._objections:
+            if unused.verdict == "run":
+                raise InputError(str(unused))
+            logging.getLogger("nncontrol").warning(unused)
         return Simulation(self, trace=trace).run(progress)
 
     def resolved(self) -> dict[str, Any]:
@@ -136,6 +144,20 @@ class Scenario:
             state_space = self._plant_kind("state-space")[0]
             return state_space, state_space.fields_for(kind)
         return catalog.find(kind, catalog.PLANTS, Plant, self.folder, "plant"), {}
+
+    def _judge_unused_keys(self, written: Mapping[str, Any], overrides: Mapping[str, Any]) -> list[Unused]:
+        """Refuse what no command could use, and return what `run` cannot.
+
+        All are listed in `unused`, so that a copy made from the tables, or from a result, is not judged again.
+        """
+        found = unused_keys(self, overrides)
+        mistakes = [unused for unused in found if is_mistake(unused, self, written, overrides)]
+        if fatal := [unused for unused in mistakes if unused.verdict == "load"]:
+            raise InputError(str(fatal[0]))
+        entries = sorted({unused.entry for unused in found}) or None
+        self.tables = overridden(self.tables, {"unused": entries})
+        self.settings = self.settings.model_copy(update={"unused": entries})
+        return mistakes
 
     def _drop_keys_of_replaced_kinds(self, overrides: Mapping[str, Any]) -> None:
         """So that `controller.kind=pid` works on a file that sets another law's keys."""

@@ -109,6 +109,10 @@ class Event(Section):
     sensor: SensorFault = Field(default_factory=SensorFault)
     actuator: ActuatorFault = Field(default_factory=ActuatorFault)
 
+    @property
+    def change(self) -> dict[str, dict[str, Any]]:
+        return self.model_dump(include={"plant", "sensor", "actuator"}, exclude_unset=True)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not (self.plant or self.sensor.model_fields_set or self.actuator.model_fields_set):
@@ -137,6 +141,7 @@ class Settings(Section):
     link: Link = Field(default_factory=Link)
     events: list[Event] = Field(default=[], max_length=MAX_EVENTS)
     expect: Expect = Field(default_factory=Expect)
+    unused: list[str] | None = None  # keys that are known to have no effect in this run
 
     @property
     def ticks(self) -> int:

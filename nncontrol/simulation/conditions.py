@@ -1,6 +1,7 @@
 """What events change: the plant's parameters and the faults of its sensors and actuators."""
 
 import contextlib
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,22 +14,27 @@ from nncontrol.settings import ActuatorFault, SensorFault
 from nncontrol.settings.reading import validate
 from nncontrol.simulation.converters import per_channel
 from nncontrol.simulation.description import Description, describe
+from nncontrol.simulation.equivalence import same_equations
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel, plant_model
+from nncontrol.simulation.replayer import SPIKE_EVERY
 
 if TYPE_CHECKING:
     from nncontrol.scenario import Scenario
 
 Change = Mapping[str, Mapping[str, Any]]  # keys under "plant", "sensor" and "actuator"
 PLANTS_KEPT = 16
+ADDITIVE = ("load", "offset", "spike")
+FIXED_AT_START = ("input_range", "output_range", "initial_state", "initial_input")
 
 
 class Conditions:
-    """Changes lie one over another, so that one which ends uncovers whatever else is in force."""
+    """Changes lie one over another, the latest on top, so that one which ends uncovers whatever else is in force."""
 
     def __init__(self, scenario: "Scenario", machine: Machine) -> None:
         self.scenario, self.machine = scenario, machine
-        self.layers: dict[object, Change] = {}
+        self.layers: dict[tuple[str, str], dict[int | None, Any]] = {}  # by part and key, then by owner
+        self.changeable: set[str] = set()
         self.plants = {repr({}): machine.plant}
         self.live: tuple[object, PlantModel | None] = None, None
         if encoder := scenario.settings.sensor.encoder:
@@ -38,38 +44,55 @@ class Conditions:
         if scenario.settings.sensor.disturbances:
             self._apply()
 
-    def put(self, owner: object, change: Change) -> None:
-        """A change for good has no owner, and lies under those that will end."""
+    def check(self, parameters: Mapping[str, Any]) -> None:
+        """Refuse a field that cannot change during a run. Each is looked into once, since changes may be many."""
+        if not parameters.keys() <= self.changeable:
+            self.changeable |= _changeable(self.scenario, self._in_force("plant") | dict(parameters), "plant")
+
+    def put(self, owner: int | None, change: Change) -> None:
+        """Lay a change on top. One with no owner lasts, and replaces the lasting values of the same keys."""
         before = dict(self.layers)
-        if owner is None and None in self.layers:
-            change = {
-                part: {**self.layers[None].get(part, {}), **change.get(part, {})}
-                for part in {**change, **self.layers[None]}
-            }
-        self.layers[owner] = change
+        for part, keys in change.items():
+            for key, value in _checked(part, keys).items():
+                layers = self.layers.get((part, key), {})
+                if owner is None and part != "plant" and key in ADDITIVE and not np.any(value):
+                    layers = {}  # cleared
+                self.layers[part, key] = {each: old for each, old in layers.items() if each != owner} | {owner: value}
         try:
             self._apply()
         except InputError:
             self.layers = before
             raise
 
-    def lift(self, owner: object) -> None:
-        del self.layers[owner]
+    def lift(self, owner: int) -> None:
+        for layers in self.layers.values():
+            layers.pop(owner, None)
         self._apply()
 
-    def _in_force(self, part: str) -> dict[str, Any]:
-        layers = sorted(self.layers.items(), key=lambda layer: layer[0] is not None)
-        return {key: value for _, change in layers for key, value in change.get(part, {}).items()}
+    def _in_force(self, wanted: str) -> dict[str, Any]:
+        return {
+            key: self._sum(part, key) if part != "plant" and key in ADDITIVE else [*layers.values()][-1]
+            for (part, key), layers in self.layers.items()
+            if part == wanted and layers
+        }
+
+    def _sum(self, part: str, key: str) -> Any:
+        """Of the values since the latest zero, which hides those under it."""
+        values = [*itertools.takewhile(np.any, reversed(self.layers[part, key].values()))]
+        if not any(isinstance(value, list) for value in values):
+            return sum(values)
+        channels = len(self.machine.actuators) if part == "actuator" else self.machine.loop["output_count"]
+        return np.sum([per_channel(value, channels, f"{part}.{key}") for value in values], axis=0).tolist()
 
     def _apply(self) -> None:
-        sensor, actuator = (
-            validate(SensorFault, self._in_force("sensor")),
-            validate(ActuatorFault, self._in_force("actuator")),
-        )
+        sensor = SensorFault.model_validate(self._in_force("sensor"))
+        actuator = ActuatorFault.model_validate(self._in_force("actuator"))
         plant, machine = self._plant(self._in_force("plant")), self.machine
         machine.attach(plant)
         outputs = machine.sensors[: machine.loop["output_count"]]
-        faults = sensor.model_dump(exclude={"nan"}) | {"missing": sensor.missing or sensor.nan}
+        faults = sensor.model_dump(exclude={"nan"})
+        if np.any(sensor.spike) and not outputs["spike"].any():  # begin with one, or a short fault might have none
+            outputs["samples"] += -outputs["samples"] % SPIKE_EVERY
         for channels, part, values in ((outputs, "sensor", faults), (machine.actuators, "actuator", dict(actuator))):
             for name, value in values.items():
                 channels[name] = per_channel(value, len(channels), f"{part}.{name}")
@@ -108,6 +131,53 @@ class Conditions:
         if model := self.live[1]:
             model.description, model.ports["live"][...] = description, list(live.values())
         return model
+
+
+def check_plant_changes(scenario: "Scenario") -> None:
+    changeable: set[str] = set()
+    for i, event in enumerate(scenario.settings.events):
+        if event.plant.keys() <= changeable:
+            scenario.make_plant(event.plant, section=f"events.{i}.plant")
+        else:
+            changeable |= _changeable(scenario, event.plant, f"events.{i}.plant")
+
+
+def _changeable(scenario: "Scenario", parameters: Mapping[str, Any], section: str) -> set[str]:
+    """The keys that prove able to change during a run. One that moves only the start or a range is refused."""
+    period, proven = scenario.settings.period, set()
+    changed = describe(scenario.make_plant(parameters, section), period)
+    for key in parameters:
+        others = {name: value for name, value in parameters.items() if name != key}
+        try:
+            without = describe(scenario.make_plant(others), period) if others else scenario.plant
+        except InputError:  # the others need it
+            proven.add(key)
+            continue
+        if _key({key: getattr(without.plant, key, None)}) == _key({key: getattr(changed.plant, key, None)}):
+            continue
+        moved = any(not np.array_equal(*pair) for pair in zip(_start(without), _start(changed), strict=True))
+        if moved and key not in scenario.settings.sensor.disturbances:
+            same = same_equations(without, changed)
+            if same or (same is None and key in FIXED_AT_START):
+                raise InputError(
+                    f"{section}.{key}: cannot change during a run, since it sets only where the plant starts or the "
+                    "range of a converter; set it under [plant], or use an actuator or sensor fault"
+                )
+        proven.add(key)
+    return proven
+
+
+def _start(plant: Description) -> tuple[np.ndarray, ...]:
+    return *plant.input, *plant.output, plant.initial_state, plant.initial_input
+
+
+def _checked(part: str, keys: Mapping[str, Any]) -> Mapping[str, Any]:
+    if part == "plant":
+        return keys
+    fault = validate(SensorFault if part == "sensor" else ActuatorFault, keys).model_dump(exclude_unset=True)
+    if "nan" in fault:  # two names for one fault, so either clears it
+        fault["missing"] = fault.pop("nan") or fault.get("missing", False)
+    return fault
 
 
 def _key(parameters: Mapping[str, Any]) -> str:

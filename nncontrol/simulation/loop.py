@@ -13,12 +13,12 @@ from nncontrol.compiler.module import variables
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Arithmetic, Program
 from nncontrol.controllers.unit import ControlUnit
-from nncontrol.settings import Event
 from nncontrol.simulation import assembly, costing
 from nncontrol.simulation.clock import Clock, Urgent
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.conditions import Change, Conditions
 from nncontrol.simulation.cpu import Process
+from nncontrol.simulation.events import timeline
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.metrics import Observer, Window
 from nncontrol.simulation.plant_model import first_plant_model
@@ -90,8 +90,7 @@ class Simulation:
         if self._trace:
             self.observe(self._trace)
             self._keep_snapshots()
-        for event in settings.events:
-            self.env.process(self._event(event))
+        self.env.process(self._events())
         if settings.learning.freeze_at is not None:
             self.env.process(self._freeze(settings.learning.freeze_at))
         self.finished = self.env.process(self._keep_up())
@@ -130,6 +129,7 @@ class Simulation:
 
     def change(self, **parameters: Any) -> None:
         """Change the plant's parameters from this instant on."""
+        self._conditions.check(parameters)
         self._put(None, {"plant": parameters})
 
     def fault(self, *, sensor: dict[str, Any] | None = None, actuator: dict[str, Any] | None = None) -> None:
@@ -154,34 +154,29 @@ class Simulation:
     def _now(self) -> int:
         return round(self.env.now - self._origin)
 
-    def _first_at(self, seconds: float) -> simpy.Event:
-        return Urgent(self.env, max(self.clock.units(seconds) - self._now, 0))
-
     def _event_edges(self) -> list[float]:
         once = [event for event in self.scenario.settings.events if not event.every]
         starts = [event.at for event in self.scenario.settings.events]
         return starts + [event.at + event.duration for event in once if event.duration]
 
-    def _event(self, event: Event) -> Process:
-        change = event.model_dump(include={"plant", "sensor", "actuator"}, exclude_unset=True)
-        owner = object() if event.duration else None
-        for repetition in itertools.count() if event.every else [0]:
-            start = event.at + repetition * (event.every or 0)
-            yield self._first_at(start)
-            if self._now >= self._end:
-                return
-            self._put(owner, change)
-            if event.duration:
-                yield self._first_at(start + event.duration)
+    def _events(self) -> Process:
+        events = self.scenario.settings.events
+        changes = [event.change for event in events]
+        for instant, begins, index in timeline(events, self.clock, self._end):
+            if instant > self._now:
+                yield Urgent(self.env, instant - self._now)
+            if begins:
+                self._put(index if events[index].duration else None, changes[index])
+            else:
                 self._reach_now()
-                self._conditions.lift(owner)
+                self._conditions.lift(index)
 
     def _freeze(self, seconds: float) -> Process:
-        yield self._first_at(seconds)
+        yield Urgent(self.env, self.clock.units(seconds))
         self._catch_up(self._now)
         self._machine.loop.set(learn=0)
 
-    def _put(self, owner: object, change: Change) -> None:
+    def _put(self, owner: int | None, change: Change) -> None:
         self._reach_now()
         self._conditions.put(owner, change)
 

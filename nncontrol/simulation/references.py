@@ -15,6 +15,8 @@ from nncontrol.settings.section import Interval
 from nncontrol.simulation.clock import stream
 
 BLOCK = 256
+ROUNDING = 1e-9
+FOR_EVER = 1e18  # seconds
 Frequency = Annotated[float, Field(ge=0, le=1e9)]
 
 
@@ -26,6 +28,22 @@ class Setpoints:
     def extremes(self) -> list[Any]:
         raise NotImplementedError
 
+    def check_sampling(self, period: float) -> None:
+        """Refuse what ticks of this period would lose."""
+
+
+def _check_hold(hold: float, period: float) -> None:
+    if hold < period * (1 - ROUNDING):
+        raise InputError(f"reference.hold: must be at least the period, {period:g} s")
+
+
+def _check_frequency(key: str, frequency: float, period: float, *, may_reach: bool) -> None:
+    if 2 * frequency * period > (1 + ROUNDING if may_reach else 1 - ROUNDING):
+        raise InputError(
+            f"reference.{key}: ticks {period:g} s apart cannot show a wave of {frequency:g} Hz; "
+            f"keep it under half their rate, {0.5 / period:g} Hz"
+        )
+
 
 def _step_number(time: np.ndarray, hold: float) -> np.ndarray:
     return (time[:, 0] * ((1 + 1e-13) / hold)).astype(np.int64)  # a step due at a tick is never one tick late
@@ -34,7 +52,15 @@ def _step_number(time: np.ndarray, hold: float) -> np.ndarray:
 @dataclass
 class Steps(Setpoints):
     values: Annotated[list[PerLoop], Field(min_length=1)]
-    hold: PositiveFloat = 1e18
+    hold: PositiveFloat = FOR_EVER
+
+    def check_sampling(self, period: float) -> None:
+        if len(self.values) > 1 and self.hold == FOR_EVER:
+            raise InputError(
+                "reference.hold: give the seconds that each of the values lasts; "
+                "one set point for several outputs is a list in the list, as in [[1, 2]]"
+            )
+        _check_hold(self.hold, period)
 
     def at(self, time: np.ndarray, seed: int, outputs: int) -> np.ndarray:
         levels = np.array([np.broadcast_to(value, outputs) for value in self.values])
@@ -50,6 +76,9 @@ class RandomSteps(Setpoints):
     high: PerLoop
     hold: PositiveFloat
     first: PerLoop | None = None
+
+    def check_sampling(self, period: float) -> None:
+        _check_hold(self.hold, period)
 
     def at(self, time: np.ndarray, seed: int, outputs: int) -> np.ndarray:
         steps = _step_number(time, self.hold)
@@ -84,8 +113,16 @@ class Sine(Wave):
         if (self.period is None) == (self.frequency is None):
             raise InputError("reference: give either period (s) or frequency (Hz)")
 
+    @property
+    def hertz(self) -> float:
+        return self.frequency or 1 / (self.period or 1)
+
+    def check_sampling(self, period: float) -> None:
+        key = "frequency" if self.frequency else "period"
+        _check_frequency(key, self.hertz, period, may_reach=isinstance(self, Square))
+
     def angle(self, time: np.ndarray) -> np.ndarray:
-        return time * (2 * np.pi * (self.frequency or 1 / (self.period or 1))) + self.phase
+        return time * (2 * np.pi * self.hertz) + self.phase
 
     def at(self, time: np.ndarray, seed: int, outputs: int) -> np.ndarray:
         # sin(a + b) from a few hundred sines: one for every tick would take a tenth of a fast loop's time.
@@ -105,6 +142,10 @@ class Chirp(Wave):
     start_frequency: Frequency
     end_frequency: Frequency
     sweep_time: Interval
+
+    def check_sampling(self, period: float) -> None:
+        for key in ("start_frequency", "end_frequency"):
+            _check_frequency(key, getattr(self, key), period, may_reach=True)
 
     def at(self, time: np.ndarray, seed: int, outputs: int) -> np.ndarray:
         sweeps, within = np.divmod(time / self.sweep_time, 1)
@@ -154,8 +195,7 @@ def build(choice: settings.Reference, folder: Path, output: Range, period: float
     if isinstance(parameters.get("path"), str | Path):
         parameters["path"] = folder / parameters["path"]
     setpoints = catalog.build(find(choice.kind), parameters, "reference", siblings=type(choice).model_fields)
-    if getattr(setpoints, "hold", period) < period * (1 - 1e-9):
-        raise InputError(f"reference.hold: must be at least the period, {period:g} s")
+    setpoints.check_sampling(period)
     outputs = len(output.low)
     try:
         np.broadcast_to(setpoints.at(np.zeros((1, 1)), 0, outputs), (1, outputs))
