@@ -26,6 +26,7 @@ BYTES = click.IntRange(min=1)
 @click.option("--activation", help="For a network: that of the hidden layers.")
 @click.option("--input-range", type=(float, float), metavar="LOW HIGH", multiple=True, help="Once, or for each input.")
 @click.option("--output-range", type=(float, float), metavar="LOW HIGH", multiple=True, help="Likewise.")
+@click.option("--max-error", type=float, help="For a network: the share of an output's span allowed (default 0.01).")
 @set_option
 @json_option
 def command(source: str, out: Path, settings: dict[str, Any], as_json: bool, **options: Any) -> None:
@@ -33,6 +34,7 @@ def command(source: str, out: Path, settings: dict[str, Any], as_json: bool, **o
     from nncontrol.firmware.export import export
     from nncontrol.firmware.networks import is_network_source
     from nncontrol.reports.firmware import export_text
+    from nncontrol.reports.network_export import accuracy_text
     from nncontrol.scenario import load
 
     if settings and is_network_source(source):
@@ -40,4 +42,6 @@ def command(source: str, out: Path, settings: dict[str, Any], as_json: bool, **o
     given = {key: value for key, value in options.items() if value not in (None, ())}
     with progress_bar("Training") as progress:
         exported = export(load(source, settings) if settings else source, out, progress=progress, **given)
-    report(as_json, exported, lambda: export_text(exported, out))
+    heading, _, rest = export_text(exported, out).partition("\n\n")
+    parts = [heading, accuracy_text(exported), rest] if is_network_source(source) else [heading, rest]
+    report(as_json, exported, lambda: "\n\n".join(parts))

@@ -27,6 +27,10 @@ class Dense(NamedTuple):
             weights=self.weights * scaling.scale, bias=self.bias + (self.weights * scaling.offset).sum(1)
         )
 
+    def then(self, scaling: "Scaling") -> "Dense":
+        """The same layer with `scaling` applied to its sums."""
+        return self._replace(weights=self.weights * np.reshape(scaling.scale, (-1, 1)), bias=scaling.of(self.bias))
+
 
 class Scaling(NamedTuple):
     """x * scale + offset, for each channel."""
@@ -56,7 +60,7 @@ class Trained:
     before: Scaling = field(default_factory=Scaling)  # from the user's units to the first layer's
     after: Scaling = field(default_factory=Scaling)  # from the last layer's result to the user's units
     input_range: np.ndarray | None = None  # (low, high) of each input in the user's units; by default ±1
-    largest_result: float = math.inf  # of the last layer, if training shows it to be less than the weights allow
+    largest_result: float = math.inf  # of the last layer as it learns on, if its training shows that
     names: tuple[list[str], list[str]] = ([], [])  # of the inputs and the outputs, if they have any
 
     @property
@@ -96,14 +100,10 @@ class Trained:
             layers[-1] = layers[-1]._replace(bias=bias)
         return replace(self, layers=layers, linear=linear, before=inputs.inverse())
 
-    def largest_output(self) -> float:
-        """A bound on the last layer's results, for inputs within ±1."""
-        middle, radius = np.zeros(self.sizes[0]), np.ones(self.sizes[0])
-        for layer in self.layers:
-            middle, radius = layer.weights @ middle + layer.bias, np.abs(layer.weights) @ radius
-            if layer is self.layers[-1] and self.linear is not None:
-                radius += np.abs(self.linear).sum(axis=1)
-            totals = np.clip([[-np.inf], [0.0], [np.inf]], middle - radius, middle + radius)  # a Gaussian peaks at 0
-            results = layer.activation.apply(totals)
-            middle, radius = (results.max(axis=0) + results.min(axis=0)) / 2, np.ptp(results, axis=0) / 2
-        return min(float(np.max(np.abs(middle) + radius)), self.largest_result)
+    def sums(self, x: np.ndarray) -> list[np.ndarray]:
+        """Each layer's weighted sums, for rows of the first layer's input."""
+        found, results = [], x
+        for weights, bias, activation in self.layers:
+            found.append(results @ weights.T + bias)
+            results = activation.apply(found[-1])
+        return found if self.linear is None else [*found[:-1], found[-1] + x @ self.linear.T]

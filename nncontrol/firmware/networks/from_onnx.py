@@ -2,21 +2,22 @@
 
 import importlib.util
 import math
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nncontrol.errors import InputError
-from nncontrol.firmware.networks.dense import MAX_WEIGHTS, Dense, Scaling, Trained, standardised_range
-from nncontrol.networks.activations import LINEAR, RELU, SATURATION, TANH, Activation, linear, piecewise, sigmoid
+from nncontrol.firmware.networks.dense import MAX_WEIGHTS, Trained
+from nncontrol.firmware.networks.onnx_chain import ATTRIBUTES, RESHAPES, SCALINGS, Chain
 
-ACTIVATIONS = {"Tanh": TANH, "Relu": RELU, "Sigmoid": sigmoid()}
-NO_EFFECT = ("Identity", "Dropout", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Cast")  # on one sample's vector
-FLOAT_TYPES = (1, 10, 11, 16)  # ONNX's numbers for float, half, double and bfloat16
-SCALINGS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
-SUPPORTED = ("Gemm", "MatMul", *ACTIVATIONS, "LeakyRelu", "Clip", *SCALINGS, *NO_EFFECT, "Constant", "Transpose")
+# For weights that are stored another way round, and for the shape that `x.view(x.size(0), -1)` computes on the side.
+ON_CONSTANTS = (
+    *("Constant", "Identity", "Transpose", "Cast", "Shape", "Gather", "Slice", "Concat", "Add", "Sub", "Mul", "Div"),
+    *RESHAPES,
+)
+MOST_NUMBERS = 2**22
+LAST_VERSION_WITH_IS_TEST = 6
 
 
 def from_onnx(path: Path) -> Trained:
@@ -33,128 +34,98 @@ def from_onnx(path: Path) -> Trained:
         constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     except Exception as error:  # a damaged file can make ONNX raise anything
         raise InputError(f"not an ONNX model that can be read ({error})") from error
-    nodes = _without_shapes(graph.node, constants)
-    kinds = {f"{node.domain}.{node.op_type}".removeprefix("ai.onnx").lstrip(".") for node in nodes}
-    if others := sorted(kinds - set(SUPPORTED)):
-        raise InputError(f"{', '.join(others)} cannot be exported; a network may hold only {', '.join(SUPPORTED)}")
+    if others := sorted({_operator(node) for node in graph.node} - {*ATTRIBUTES, *ON_CONSTANTS}):
+        raise InputError(f"{', '.join(others)} cannot be exported; a network may hold only {', '.join(ATTRIBUTES)}")
     inputs = [each for each in graph.input if each.name not in constants]
     if len(inputs) != 1 or len(graph.output) != 1:
         raise InputError(f"a network needs one input and one output, not {len(inputs)} and {len(graph.output)}")
 
-    chain, latest = Chain(), inputs[0].name
-    for node in nodes:
-        signals = [name for name in node.input if name and name not in constants]
-        operands: list[Any] = [constants.get(name) for name in node.input]  # None stands for the signal
+    version = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 1)
+    reader = Reader(inputs[0].name, _input_shape(inputs[0], graph, constants), constants, version)
+    for node in graph.node:
         try:
-            settings = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-            if node.op_type == "Constant":
-                (value,) = settings.values()
-                constants[node.output[0]] = (
-                    onnx.numpy_helper.to_array(value) if "value" in settings else np.array(value)
-                )
-            elif not signals and node.op_type in ("Identity", "Transpose"):
-                constants[node.output[0]] = (
-                    np.transpose(operands[0], settings.get("perm")) if node.op_type == "Transpose" else operands[0]
-                )
-            elif signals == [latest]:
-                chain.add(node.op_type, [None if item is None else item.astype(float) for item in operands], settings)
-                latest = node.output[0]
-            else:
-                raise InputError("it does not take just the result of the layer before, so this is no plain chain")
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            reader.read(node)
+        except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, ArithmeticError) as error:
             raise InputError(f"{node.op_type} '{node.name}' cannot be exported: {error}") from error
-    if latest != graph.output[0].name:
+    if reader.latest != graph.output[0].name:
         raise InputError("its output is not the result of its last layer")
-    return chain.finished()
+    return reader.chain.finished()
 
 
-def _without_shapes(nodes: Iterable[Any], constants: Iterable[str]) -> list[Any]:
-    """`x.view(x.size(0), -1)` computes a shape on the side. Only a Reshape may use it, and that changes no number."""
-    kept, shapes, fixed = [], set[str](), {"", *constants}
-    for node in nodes:
-        signals = set(node.input) - fixed
-        if node.op_type == "Shape" or (signals and signals <= shapes):
-            shapes.update(node.output)
-            continue
-        if node.op_type == "Reshape":
-            del node.input[1:]
-        if not signals:
-            fixed.update(node.output)
-        kept.append(node)
-    return kept
+def _operator(node: Any) -> str:
+    return str(node.op_type) if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
-class Chain:
-    def __init__(self) -> None:
-        self.layers: list[Dense] = []
-        self.before = Scaling()
-        self.pending = Scaling()  # since the last layer
-        self.last = ""
-
-    def add(self, op: str, operands: list[Any], settings: dict[str, Any]) -> None:
-        if op in ("Gemm", "MatMul"):
-            self._dense(operands, settings)
-        elif op in SCALINGS:
-            self.pending = self.pending.then(_scaling(op, operands, settings))
-            if (self.last, op) == ("MatMul", "Add"):  # its bias
-                self._absorb()
-        elif op == "Cast" and settings.get("to") not in FLOAT_TYPES:
-            raise InputError("it must give real numbers")
-        elif op not in NO_EFFECT:
-            activation = _activation(op, operands, settings)
-            self._absorb()
-            self.layers[-1] = self.layers[-1]._replace(activation=activation)
-        self.last = op
-
-    def finished(self) -> Trained:
-        is_scaled = np.any(self.before.scale != 1) or np.any(self.before.offset)
-        input_range = standardised_range(self.before) if is_scaled and np.all(self.before.scale) else None
-        return Trained(self.layers, before=self.before, after=self.pending, input_range=input_range)
-
-    def _dense(self, operands: list[Any], settings: dict[str, Any]) -> None:
-        signal, matrix, *bias = operands
-        if signal is not None or np.ndim(matrix) != 2 or settings.get("transA"):
-            raise InputError("it must multiply the signal by a constant matrix")
-        weights = settings.get("alpha", 1.0) * (matrix if settings.get("transB") else matrix.T)
-        offset = settings.get("beta", 1.0) * bias[0].ravel() if bias and bias[0] is not None else 0.0
-        layer = Dense(weights, np.zeros(len(weights)) + offset)
-        if not self.layers:
-            self.before, self.pending = self.pending, Scaling()
-        self.layers.append(layer.after(self.pending))
-        self.pending = Scaling()
-
-    def _absorb(self) -> None:
-        if not self.layers or self.layers[-1].activation is not LINEAR:
-            raise InputError("it must follow a dense layer")
-        (weights, bias, _), (scale, offset) = self.layers[-1], self.pending
-        self.layers[-1] = Dense(weights * np.reshape(scale, (-1, 1)), bias * scale + offset)
-        self.pending = Scaling()
+def _input_shape(port: Any, graph: Any, constants: dict[str, Any]) -> tuple[int, ...]:
+    """A size that is left open is 1, but for the last, which is what the first matrix takes."""
+    sizes = [dimension.dim_value for dimension in port.type.tensor_type.shape.dim] or [1, 0]
+    first = next((node for node in graph.node if node.op_type in ("Gemm", "MatMul")), None)
+    matrix = constants.get(first.input[1]) if first and first.input[1:] else None
+    if sizes[-1] <= 0 and first and matrix is not None and matrix.ndim == 2:
+        sizes[-1] = matrix.shape[any(each.name == "transB" and each.i for each in first.attribute)]
+    shape = tuple(max(size, 1) for size in sizes)
+    if math.prod(shape) > MOST_NUMBERS:
+        raise InputError(f"its input has the shape {shape}, which is too large")
+    return shape
 
 
-def _scaling(op: str, operands: list[Any], settings: dict[str, Any]) -> Scaling:
-    numbers = [operand.ravel() for operand in operands if operand is not None]
-    signal_first = operands[0] is None
-    match op:
-        case "Add":
-            return Scaling(1.0, numbers[0])
-        case "Sub":
-            return Scaling(1.0, -numbers[0]) if signal_first else Scaling(-1.0, numbers[0])
-        case "Mul":
-            return Scaling(numbers[0])
-        case "Div" if signal_first and numbers[0].all():
-            return Scaling(1 / numbers[0])
-        case "BatchNormalization" if not settings.get("training_mode"):
-            gain, bias, mean, variance = numbers
-            scale = gain / np.sqrt(variance + settings.get("epsilon", 1e-5))
-            return Scaling(scale, bias - mean * scale)
-    raise InputError("it is not a fixed scale and offset")
+class Reader:
+    """Follows the signal from node to node, and works out whatever does not depend on its values."""
 
+    def __init__(self, name: str, shape: tuple[int, ...], constants: dict[str, Any], version: int) -> None:
+        self.latest, self.chain = name, Chain(shape)
+        self.shapes = {name: shape}  # of each signal so far
+        self.constants, self.version = constants, version
 
-def _activation(op: str, operands: list[Any], settings: dict[str, Any]) -> Activation:
-    if op == "LeakyRelu":
-        return piecewise([linear(settings.get("alpha", 0.01)), LINEAR], [0.0])
-    if op == "Clip" and (operands[1:] or [settings.get("min"), settings.get("max")]) == [-1, 1]:
-        return SATURATION
-    if op not in ACTIVATIONS:
-        raise InputError("only a Clip from -1 to 1 and a Transpose of weights are supported")
-    return ACTIVATIONS[op]
+    def read(self, node: Any) -> None:
+        signals = [name for name in node.input if name and name not in self.constants]
+        if not signals or node.op_type == "Shape":
+            self.constants[node.output[0]] = self._evaluate(node)
+            return
+        if signals != [self.latest]:
+            raise InputError("it does not take just the result of the layer before, so this is no plain chain")
+        if node.op_type not in ATTRIBUTES:
+            raise InputError("it may work only on constants and shapes")
+        if node.op_type not in SCALINGS and node.input[0] != self.latest:
+            raise InputError("the signal must be its first input")
+        settings = self._settings(node)
+        if node.op_type in RESHAPES:
+            self.chain.reshape(self._evaluate(node).shape)
+        else:
+            operands: list[Any] = [self.constants.get(name) for name in node.input]
+            if node.op_type == "Div" and any(item is not None and item.dtype.kind in "iu" for item in operands):
+                raise InputError("it divides integers, which drops the remainder")
+            self.chain.add(node.op_type, [None if item is None else item.astype(float) for item in operands], settings)
+        self.latest = node.output[0]
+        self.shapes[self.latest] = self.chain.shape
+
+    def _settings(self, node: Any) -> dict[str, Any]:
+        """A node's attributes, with training mode said in one way; ONNX has had four."""
+        from onnx.helper import get_attribute_value
+
+        op, settings = node.op_type, {each.name: get_attribute_value(each) for each in node.attribute}
+        if unknown := sorted(set(settings) - ATTRIBUTES[op]):
+            raise InputError(f"its attribute {unknown[0]} is not supported")
+        if op in ("Dropout", "BatchNormalization") and self.version <= LAST_VERSION_WITH_IS_TEST:
+            settings.setdefault("is_test", False)
+        if op == "Dropout" and any(node.input[2:]):
+            settings["training_mode"] = self.constants[node.input[2]].any()
+        if op == "BatchNormalization" and any(node.output[1:]):
+            settings["training_mode"] = True
+        return settings
+
+    def _evaluate(self, node: Any) -> np.ndarray:
+        """A node's result by ONNX's own evaluator, with zeros for a signal."""
+        from onnx.reference import ReferenceEvaluator
+
+        if node.op_type not in ON_CONSTANTS:
+            raise InputError("it does not take the signal")
+        zeros = {name: np.broadcast_to(0.0, shape) for name, shape in self.shapes.items()}
+        operands = {name: (zeros | self.constants)[name] for name in node.input if name}
+        if (
+            node.op_type in ("Gather", "Concat", *SCALINGS)
+            and math.prod(map(np.size, operands.values())) > MOST_NUMBERS
+        ):
+            raise InputError("its constants are too large to combine")
+        results: Any = ReferenceEvaluator(node, opsets={node.domain: self.version}).run(None, operands)
+        return np.asarray(results[0])

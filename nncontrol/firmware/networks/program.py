@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
 from nncontrol.compiler import Array, Module, narrow, when
 from nncontrol.compiler.fixed import to_fixed
 from nncontrol.compiler.floating import to_floating
-from nncontrol.compiler.formats import finest_point
 from nncontrol.compiler.module import declare, trace
 from nncontrol.compiler.program import Program, Role
 from nncontrol.compiler.replay import frozen
+from nncontrol.compiler.widening import widened
 from nncontrol.errors import InputError, suggestion
 from nncontrol.firmware.networks.dense import Scaling, Trained
+from nncontrol.firmware.networks.eight_bits import in_8_bits
+from nncontrol.firmware.networks.fitting import Fitted, for_inference, for_learning, power_of_two
 from nncontrol.firmware.networks.sources import read
 from nncontrol.learning.rules import Momentum
 from nncontrol.networks.activations import LINEAR, SIGN, STEP, Activation, by_name
@@ -24,6 +26,9 @@ from nncontrol.networks.backprop import Network
 FORMATS = ("q15", "q7", "float32")
 WEIGHT_BOUND = 4.0
 LARGEST_SQUARE = 1e30  # of a float32 sample; a NaN or an infinity would spoil the weights for good
+
+# How fixed point gets its formats: from what the weights could give, from what they do give, or that in 32 bits.
+Sizing = Literal["worst case", "fitted", "wide"]
 
 
 class Scales(TypedDict):
@@ -39,21 +44,25 @@ class NetworkProgram:
     program: Program  # with the function `forward` or `train`, and the ports `input`, `output` and perhaps `target`
     input: Scales
     output: Scales
-    sizes: tuple[int, ...]
+    exact: Trained  # in float64, for inputs within ±1
+    input_range: list[list[float]]
+    is_output_range_given: bool
 
 
 class Standalone(Module):
     """A network between ports. In fixed point they hold 16-bit counts, and in float32 the user's own units."""
 
-    def __init__(self, trained: Trained, output_bound: float | None, weight_bound: float) -> None:
-        def port(channels: int, bound: float | None, role: Role) -> Array:
-            return declare(np.zeros(channels), bound or math.inf, 16, role)
+    def __init__(self, fitted: Fitted, weight_bound: float) -> None:
+        def port(channels: int, bound: float, role: Role) -> Array:
+            return declare(np.zeros(channels), bound if self.is_fixed else math.inf, 16, role)
 
+        trained, self.output_bound = fitted.trained, fitted.output_bound
+        self.is_fixed = self.output_bound < math.inf
         activations = [layer.activation for layer in trained.layers]
         network = Network(
             trained.sizes,
             np.random.default_rng(0),
-            activation=activations[:-1],
+            activation=list(map(_saturating, activations, fitted.hidden_bounds)),
             linear_path=trained.linear is not None,
             spread=0,
             bound=weight_bound,
@@ -62,13 +71,11 @@ class Standalone(Module):
             layer.weights, layer.bias = dense.weights, dense.bias
         if network.linear:
             network.linear.weights = trained.linear
-        self.input = port(trained.sizes[0], output_bound and 1.0, "input")
-        self.output = port(trained.sizes[-1], output_bound, "output")
+        self.input = port(trained.sizes[0], 1.0, "input")
+        self.output = port(trained.sizes[-1], self.output_bound, "output")
         self.network = network
         self.last: Activation = activations[-1]
-        self.before, self.after = (Scaling(), Scaling()) if output_bound else (trained.before, trained.after)
-        self.output_bound = output_bound or math.inf
-        self.is_fixed = output_bound is not None
+        self.before, self.after = (Scaling(), fitted.to_port) if self.is_fixed else (trained.before, trained.after)
 
     def learn_with(self, rate: float, momentum: float, weight_bound: float) -> None:
         self.target = declare(np.zeros(self.network.sizes[-1]), self.output_bound, 16, "input")
@@ -92,6 +99,10 @@ class Standalone(Module):
         when(is_sound, lambda: self.momentum.update(forward, error))
 
 
+def _saturating(activation: Activation, bound: float) -> Activation:
+    return replace(activation, apply=lambda total: narrow(activation.apply(total), bound))
+
+
 def network_program(
     source: Any,
     *,
@@ -104,12 +115,13 @@ def network_program(
     rate: float = 1 / 64,
     momentum: float = 7 / 8,
     bound: float | None = None,
+    sizing: Sizing = "fitted",
 ) -> NetworkProgram:
     """The program of a network from a file or an object.
 
     `scaler` goes before a scikit-learn MLP. `activation` replaces that of the hidden layers. A range is (low, high),
-    or one such pair for each channel, in the user's units; fixed point saturates there, and its output range is widened
-    to be symmetric. Learning keeps the weights within ±`bound`: by default 4, or a power of two that holds them.
+    or one such pair for each channel, in the user's units; fixed point saturates there. An output's is widened to a
+    power of two. Learning keeps the weights within ±`bound`: by default 4, or a power of two that holds them.
     """
     if format not in FORMATS:
         raise InputError(f"a network has no format '{format}'; {suggestion(format, FORMATS)}")
@@ -126,44 +138,46 @@ def network_program(
     else:
         low, high = _ends(input_range, trained.sizes[0], "input_range")
     inputs = Scaling(np.where(high > low, (high - low) / 2, 1.0), (high + low) / 2)
-    output_bound = None
-    if format != "float32":
-        trained = _in_8_bits(trained.taking(inputs)) if format == "q7" else trained.taking(inputs)
-        output_bound = _output_bound(trained, output_range, learn)
+    exact = trained.taking(inputs)
+    ends = None if output_range is None else _ends(output_range, trained.sizes[-1], "output_range")
+    ends = None if ends is None else np.sort(trained.after.inverse().of(ends), axis=0)
+    if format == "float32":
+        fitted = Fitted(trained, [math.inf] * (len(trained.layers) - 1), math.inf)
+    else:
+        fitted = for_learning(exact, ends, saturating=sizing != "worst case") if learn else for_inference(exact, ends)
+    if format == "q7":
+        fitted = fitted._replace(trained=in_8_bits(fitted.trained))
 
-    largest = max(float(np.abs(array).max()) for array in trained.arrays)
-    if learn and bound is not None and not largest <= bound < math.inf:
-        raise InputError(f"the bound must be finite and hold the weights, which reach {largest:.4g}; it is {bound:g}")
-    weight_bound = (bound or max(WEIGHT_BOUND, _power_of_two(largest))) if learn else math.inf
-    module = Standalone(trained, output_bound, weight_bound)
     if learn:
+        weight_bound = _weight_bound(fitted.trained, bound)
+        module = Standalone(fitted, weight_bound)
         module.learn_with(rate, momentum, weight_bound)
         program = trace(module, {"train": module.train})
     else:
+        module = Standalone(fitted, math.inf)
         program = frozen(trace(module, {"forward": module.forward}))
 
-    if output_bound is None:
-        program, inputs, outputs = to_floating(program, "float32"), Scaling(), Scaling()
+    if format == "float32":
+        program, from_input, from_output = to_floating(program, "float32"), Scaling(), Scaling()
     else:
-        program = to_fixed(program)
-        inputs, outputs = Scaling(2.0**-15).then(inputs), Scaling(output_bound * 2.0**-15).then(trained.after)
+        program = to_fixed(widened(program) if sizing == "wide" else program)
+        from_input = Scaling(2.0**-15).then(inputs)
+        from_output = Scaling(fitted.output_bound * 2.0**-15).then(fitted.trained.after)
     return NetworkProgram(
         program,
-        _lists(inputs, trained.sizes[0], trained.names[0]),
-        _lists(outputs, trained.sizes[-1], trained.names[1]),
-        trained.sizes,
+        _lists(from_input, trained.sizes[0], trained.names[0]),
+        _lists(from_output, trained.sizes[-1], trained.names[1]),
+        exact,
+        inputs.of(np.outer([-1.0, 1.0], np.ones(trained.sizes[0]))).T.tolist(),
+        output_range is not None,
     )
 
 
-def _output_bound(trained: Trained, output_range: Sequence[Any] | None, learn: bool) -> float:
-    if output_range is None:  # a network that learns needs room for targets that it cannot reach yet
-        return _power_of_two(max(trained.largest_output(), WEIGHT_BOUND if learn else 2.0**-30))
-    ends = _ends(output_range, trained.sizes[-1], "output_range")
-    return _power_of_two(np.abs(trained.after.inverse().of(ends)).max())
-
-
-def _power_of_two(least: float) -> float:
-    return 2.0 ** math.ceil(math.log2(least or 1))
+def _weight_bound(trained: Trained, given: float | None) -> float:
+    largest = max(float(np.abs(array).max()) for array in trained.arrays)
+    if given is not None and not largest <= given < math.inf:
+        raise InputError(f"the bound must be finite and hold the weights, which reach {largest:.4g}; it is {given:g}")
+    return given or max(WEIGHT_BOUND, power_of_two(largest))
 
 
 def _ends(span: Sequence[Any], channels: int, name: str) -> np.ndarray:
@@ -174,15 +188,6 @@ def _ends(span: Sequence[Any], channels: int, name: str) -> np.ndarray:
     if not ((np.abs(ends) < 1e30).all() and (ends[0] < ends[1]).all()):
         raise InputError(f"{name} must be (low, high), or one such pair for each of {channels} channels, not {span}")
     return ends
-
-
-def _in_8_bits(trained: Trained) -> Trained:
-    def rounded(weights: np.ndarray) -> np.ndarray:
-        point = finest_point(np.abs(weights).max(), 127)
-        return np.ldexp(np.floor(np.ldexp(weights, point) + 0.5), -point)
-
-    layers = [layer._replace(weights=rounded(layer.weights)) for layer in trained.layers]
-    return replace(trained, layers=layers, linear=None if trained.linear is None else rounded(trained.linear))
 
 
 def _lists(scaling: Scaling, channels: int, names: list[str]) -> Scales:
