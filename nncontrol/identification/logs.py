@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from nncontrol.errors import InputError
+from nncontrol.identification import typed
 from nncontrol.identification.clock import find_time, seconds
 from nncontrol.identification.record import Record, check_period
 from nncontrol.identification.resampling import DISTINCT, OFFER, Columns, to_record, usual_step
-from nncontrol.identification.tables import Column, Table, read_table
+from nncontrol.identification.tables import QUANTITY, Column, Table, read_table
 from nncontrol.wording import counted
 
 
@@ -18,17 +19,28 @@ def read_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The times in seconds and the values of a table, as written: nothing is resampled and no row may be missing.
 
-    `time` defaults to the column of that name, or else the first; `columns` to all the others that are not empty.
+    `time` defaults to the column of that name, or else the first; `columns` to all the others that hold numbers.
     """
-    table = read_table(Path(path))
-    clock = (find_time(table) or 0) if time is None else table.find(time)
+    table = read_table(Path(path), typed=True)
+    typed.drop_comments(table)
+    named_clock = find_time(table) if time is None else table.find(time)
+    clock = named_clock or 0
     others = [i for i in range(len(table.names)) if i != clock and table.cells[i].notna().any()]
-    positions = others if columns is None else [table.find(column) for column in columns]
+    numeric = [i for i in others if not typed.holds_remarks(table, i)] or others
+    positions = numeric if columns is None else [table.find(column) for column in columns]
     if not positions:
         raise InputError(f"{path} needs a column of times and a column of values")
+    if named_clock is None and any(QUANTITY.fullmatch(table.names[i]) for i in positions):
+        raise InputError(f"{path}: '{table.names[clock]}' is not a time; if its row is the header, call it 'time'")
+    written = table.cells.copy()
+    typed.strip_time_units(table, clock)
+    for position in positions:
+        typed.strip_units(table, position)
     read = _complete_rows(table, positions, clock)
     if len(lost := np.setdiff1d(table.cells.index, read.lines)):
-        raise InputError(f"{table.place(lost[0])}: a time or a value is missing, or is not a number")
+        cells = ", ".join(f"'{cell}'" for cell in written.loc[lost[0], [clock, *positions]].dropna())
+        found = f"it has {cells}" if cells else "it does not fit the columns"
+        raise InputError(f"{table.place(lost[0])}: a time or a value is missing, or is not a number; {found}")
     return _ordered_times(table, read, clock, "put the rows in order"), read.values
 
 

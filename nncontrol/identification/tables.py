@@ -23,9 +23,17 @@ SNIFFED_LINES = 200
 SEPARATORS = ("\t", ";", ",", "|", " ")
 NUMBER = re.compile(r"[-+\u2212]?(\d([\d.,]|[\s']\d{3})*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 DATE = r"\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}"
-STAMP = re.compile(rf"(?:{DATE},?[T ]*)?\d{{1,2}}:\d\d.*|\d{{4}}-\d\d-\d\d")
+STAMP = re.compile(rf"(?:{DATE},?[T ]*)?\d{{1,4}}:\d\d.*|\d{{4}}-\d\d-\d\d")
 COMMA_DECIMAL = r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?"
 GROUPED = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?"
+POINT_GROUPED = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
+# A number, then perhaps a unit, then perhaps a remark. A lone letter needs a space before it, or "2O" would pass.
+QUANTITY = re.compile(
+    rf"(?P<number>{NUMBER.pattern})"
+    r"(?:(?:\s+|(?=[%\u00b0smh]|[^\W\d]{2}))(?P<unit>(?:[%\u00b0\ufffd]|[^\W\d])[^\s#(]*))?(?:\s*#.*|\s+\(\D*\))?",
+    re.IGNORECASE,
+)
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$|#+$)|%|//")  # but not a spreadsheet's error
 BRACKETED_UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 TIME_UNITS = {
     spelling: seconds
@@ -33,13 +41,15 @@ TIME_UNITS = {
         1e-9: "ns nsec nanos nanoseconds",
         1e-6: "us \u00b5s \u03bcs \ufffds usec micros microseconds",
         1e-3: "ms msec msecs millis millisec millisecond milliseconds",
-        1.0: "s sec secs second seconds",
-        60.0: "min mins minute minutes",
-        3600.0: "h hr hrs hour hours",
-        86400.0: "day days",
+        1.0: "s sec secs second seconds sek sekunden secondes segundos secondi",
+        60.0: "min mins minute minutes minuten minutos minuti",
+        3600.0: "h hr hrs hour hours stunde stunden heure heures hora horas",
+        86400.0: "day days tage jours dias d\u00edas giorni",
     }.items()
     for spelling in spellings.split()
 }
+
+TIME_NAMES = ("time", "t", "timestamp", "datetime", "millis", "micros")  # in order of preference
 
 Column = str | int
 
@@ -51,6 +61,8 @@ class Table:
     cells: "pd.DataFrame"  # the columns are numbered from 0, and the index is the line in the file
     has_header: bool = True
     notes: list[str] = field(default_factory=list)
+    decimal_commas: bool = False  # whether the file as a whole shows that it uses them
+    typed: bool = False  # by hand, and not by a logger
 
     def find(self, column: Column) -> int:
         """The position of a column given by its name, with or without its unit, or by its number from 1."""
@@ -94,14 +106,14 @@ class Table:
     def _with_decimal_points(self, text: "pd.Series", position: int) -> "pd.Series":
         with_comma = text[text.str.contains(",", regex=False, na=False)]
         grouped, decimal = with_comma.str.fullmatch(GROUPED), with_comma.str.fullmatch(COMMA_DECIMAL)
-        if (decimal & ~grouped).any():
-            thousands = text.str.fullmatch(COMMA_DECIMAL + r"|[-+]?[1-9]\d{0,2}(?:\.\d{3})+", na=False)
+        if self.decimal_commas or (decimal & ~grouped).any():
+            thousands = text.str.fullmatch(f"{COMMA_DECIMAL}|{POINT_GROUPED}", na=False)
             return text.mask(thousands, text.str.replace(".", "")).str.replace(",", ".")
         if grouped.any() and not (text.str.contains(r"\.|,.*,", na=False)).any():
             line = grouped.idxmax()
             raise InputError(
                 f"{self.place(line)}: in '{text[line]}' of column '{self.names[position]}', the comma may mark "
-                "decimals or thousands; save the log with decimal points and no thousands separator"
+                "decimals or thousands; save the file with decimal points and no thousands separator"
             )
         return text.mask(text.str.fullmatch(GROUPED, na=False), text.str.replace(",", ""))
 
@@ -113,15 +125,15 @@ def bare(name: str) -> str:
     return BRACKETED_UNIT.sub("", name) or name
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, *, typed: bool = False) -> Table:
     if not path.exists() or path.is_dir():
         raise InputError(f"{path}: {'this is a folder' if path.exists() else 'no such file'}")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB; keep only the rows and columns you need")
-    return _read_matlab(path) if path.suffix.lower() == ".mat" else _read_text(path)
+    return _read_matlab(path) if path.suffix.lower() == ".mat" else _read_text(path, typed)
 
 
-def _read_text(path: Path) -> Table:
+def _read_text(path: Path, typed: bool) -> Table:
     import pandas as pd
 
     # Numbers are ASCII in UTF-8 and Latin-1 alike, so a stray byte can spoil only a name.
@@ -129,17 +141,20 @@ def _read_text(path: Path) -> Table:
     lines = text.split("\n", SNIFFED_LINES)[:SNIFFED_LINES]
     if "\0" in text[:200]:
         raise InputError(f"{path} is UTF-16 or not text at all; save it as CSV in UTF-8")
-    separator, rows, first, width = _layout(path, lines)
+    separator, rows, first, width = _layout(path, lines, typed)
     names = _header(rows[:first], width, separator)
     width = max(width, len(names))
+    decimal_commas = _has_decimal_commas(path, rows, first, may_doubt=typed and separator != ",")
+    room = max([width + 1, *(len(row) for row in rows[first:] if row[width:] and not _is_number(row[width]))])
     try:
         with warnings.catch_warnings(action="ignore"):  # of columns with mixed types, which numbers() sorts out
             cells = pd.read_csv(
                 io.BytesIO(text.split("\n", first)[-1].encode()),
                 sep=r"\s+" if separator == " " else separator,
                 header=None,
-                names=range(width + 1),
-                usecols=range(width + 1) if any(len(row) > width for row in rows[first : first + 1]) else None,
+                names=range(room),
+                usecols=range(room) if len(rows[first]) > room else None,
+                dtype=str if decimal_commas else None,
                 index_col=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
@@ -152,27 +167,77 @@ def _read_text(path: Path) -> Table:
     cells.index += first + 1
     cells = cells.dropna(how="all")
     # Where two rows ran together or one was cut short, the cells that are there cannot be trusted either.
-    cells = cells.mask(cells.pop(width).notna(), axis=0)
-    if not text.endswith("\n") and len(cells) > 1 and cells.iloc[-1].isna()[cells.iloc[:-1].notna().all()].any():
+    surplus, cells = cells[width].dropna().astype(str), cells.iloc[:, :width]
+    spoilt = [line for line, cell in surplus.items() if _is_number(cell)]  # anything else is a remark
+    cells = cells.mask(pd.Series(cells.index.isin(spoilt), cells.index), axis=0)
+    may_be_cut = not typed and not text.endswith("\n") and len(cells) > 1
+    if may_be_cut and cells.iloc[-1].isna()[cells.iloc[:-1].notna().all()].any():
         cells = cells.mask(pd.Series(cells.index == cells.index[-1], cells.index), axis=0)
     titles = [f"column {i + 1}" if i >= len(names) or not names[i] else names[i] for i in range(width)]
-    return Table(path, titles, cells, has_header=bool(names))
+    return Table(path, titles, cells, has_header=bool(names), decimal_commas=decimal_commas, typed=typed)
 
 
-def _layout(path: Path, lines: list[str]) -> tuple[str, list[list[str]], int, int]:
+def _has_decimal_commas(path: Path, rows: list[list[str]], first: int, may_doubt: bool) -> bool:
+    """Whether commas mark the decimals, so that 1.800 is 1800. With `may_doubt` it is refused if nothing tells."""
+    cells = [(line, cell) for line, row in enumerate(rows[first:], first + 1) for cell in row]
+    numbers = [(line, match["number"]) for line, cell in cells if (match := QUANTITY.fullmatch(cell))]
+    with_point = [(line, number) for line, number in numbers if "." in number and not re.search(r"\..*,", number)]
+    if not all(re.fullmatch(POINT_GROUPED, number) for _, number in with_point):
+        return False
+    if any(re.fullmatch(COMMA_DECIMAL, number) and not re.fullmatch(GROUPED, number) for _, number in numbers):
+        return True
+    if may_doubt and with_point:
+        line, number = with_point[0]
+        raise InputError(
+            f"{path}, line {line}: in '{number}', the point may mark decimals or thousands; "
+            f"write {number.replace('.', '')} or {number}0"
+        )
+    return False
+
+
+def _layout(path: Path, lines: list[str], typed: bool) -> tuple[str, list[list[str]], int, int]:
     """The separator that yields most rows of numbers, the lines split by it, the first such row, and its width."""
-    layouts = []
+    layouts, number = [], QUANTITY if typed else NUMBER
     for separator in SEPARATORS:
         rows = [_split(line, separator) for line in lines]
-        data = [i for i, row in enumerate(rows) if _is_data(row)]
+        data = [i for i, row in enumerate(rows) if _is_data(row, number)]
         if data:
             width, count = Counter(len(rows[i]) for i in reversed(data)).most_common(1)[0]
             first = next(i for i in data if len(rows[i]) == width)
-            titled = any(len(row) == width and not _is_data(row) for row in rows[:first])
+            titled = any(len(row) == width and not _is_data(row, number) for row in rows[:first])
             layouts.append(((width > 1, round(2 * count / len(lines)) + 1, titled), (separator, rows, first, width)))
     if not layouts:
         raise InputError(f"{path} has no rows of numbers in its first {SNIFFED_LINES} lines")
-    return max(layouts, key=lambda layout: layout[0])[1]
+    separator, rows, first, width = max(layouts, key=lambda layout: layout[0])[1]
+    return separator, rows, _first_row(rows, first, width, typed), width
+
+
+def _first_row(rows: list[list[str]], first: int, width: int, typed: bool) -> int:
+    """Rows just above the first regular one are data too, though they have a remark, a flaw or a cell too few."""
+    above = [i for i in range(first) if any(rows[i]) and not COMMENT.match(rows[i][0])]
+    headers = [i for i in above if sum(map(bool, rows[i])) >= min(width, 2) and not _has_number(rows[i])]
+    for i in reversed(above):
+        row, has_header = rows[i], bool(headers) and headers[0] < i
+        if not typed and _has_number(rows[first][len(row) :]):  # a logger's, caught halfway, so its cells are shifted
+            break
+        starts_as_data = len(row) > 1 and (QUANTITY.fullmatch(row[0]) or STAMP.fullmatch(row[0]))
+        if not (starts_as_data or (has_header and _has_number(row) and not _names_time(row) and not _are_units(row))):
+            break
+        first = i
+    return first
+
+
+def _names_time(row: list[str]) -> bool:
+    """A header such as "time,1,2" has numbers for names."""
+    return bare(row[0]).lower() in TIME_NAMES
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(QUANTITY.fullmatch(cell) or STAMP.fullmatch(cell) for cell in row)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell.strip()) or STAMP.fullmatch(cell))
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -180,10 +245,10 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for row in csv.reader([line], delimiter=separator, skipinitialspace=True) for cell in row]
 
 
-def _is_data(row: list[str]) -> bool:
+def _is_data(row: list[str], number: re.Pattern[str]) -> bool:
     filled = [cell for cell in row if cell]
-    numeric = sum(bool(NUMBER.fullmatch(cell) or STAMP.fullmatch(cell)) for cell in filled)
-    return numeric > 0 and not row[0].startswith(("#", "%", "//")) and (numeric >= 2 or numeric == len(filled))
+    numeric = sum(bool(number.fullmatch(cell) or STAMP.fullmatch(cell)) for cell in filled)
+    return numeric > 0 and not COMMENT.match(row[0]) and (numeric >= 2 or numeric == len(filled))
 
 
 def _header(rows: list[list[str]], width: int, separator: str) -> list[str]:
@@ -202,7 +267,8 @@ def _header(rows: list[list[str]], width: int, separator: str) -> list[str]:
 
 
 def _are_units(row: list[str]) -> bool:
-    return any(BRACKETED_UNIT.fullmatch(cell) or cell in ("-", "%") for cell in row) or row[0].lower() in TIME_UNITS
+    timed = all(part in (*TIME_UNITS, "hh", "mm", "ss") for part in row[0].lower().split(":"))
+    return timed or any(BRACKETED_UNIT.fullmatch(cell) or cell in ("-", "%") for cell in row)
 
 
 def _read_matlab(path: Path) -> Table:
