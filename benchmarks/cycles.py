@@ -1,4 +1,4 @@
-"""Checks the estimates of nncontrol.compiler.cost against `verify`, on programs that its prices were not fitted to.
+"""Checks the estimates of nncontrol.compiler.cost against `verify` at -Os, on programs that were not fitted.
 
 python benchmarks/cycles.py [--fit] [--keep FILE]
 
@@ -116,7 +116,7 @@ def measure(source, options):
             if manifest["estimates"]["state_bytes"] + manifest["estimates"]["stack_bytes"] > part.ram:
                 continue
             try:
-                outcome = execute(folder, calls[:AVR_CALLS] if target == "atmega328p" else calls, target)
+                outcome = execute(folder, calls[:AVR_CALLS] if target == "atmega328p" else calls, target, None, "Os")
             except InputError as error:
                 print(f"  not on {target}: {str(error).splitlines()[-1]}")
                 continue

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from nncontrol.errors import InputError, suggestion
 
 KIB = 1024
+OPTIMISATIONS = ("O2", "Os")
 
 
 class Target(NamedTuple):

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from nncontrol.errors import InputError
 from nncontrol.firmware.host import C_FLAGS, run_compiler
-from nncontrol.targets import find_target
+from nncontrol.targets import OPTIMISATIONS, find_target
 
 GCC = {
     "cortex-m0plus": "arm-none-eabi-gcc -mthumb -mcpu=cortex-m0plus",
     "cortex-m3": "arm-none-eabi-gcc -mthumb -mcpu=cortex-m3",
     "cortex-m4": "arm-none-eabi-gcc -mthumb -mcpu=cortex-m4 -mfloat-abi=soft",
     "cortex-m4f": "arm-none-eabi-gcc -mthumb -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16",
-    "atmega328p": "avr-gcc -mmcu=atmega328p -Os",
+    "atmega328p": "avr-gcc -mmcu=atmega328p",
 }
 ZIG = {
     "cortex-m0plus": "-target thumb-freestanding-eabi -mcpu=cortex_m0plus",
@@ -81,13 +81,14 @@ class Image:
 class Toolchain:
     target: str
     compiler: str
+    optimisation: str
     command: tuple[str, ...]
 
     def describe(self) -> str:
         if self.compiler == "zig":
-            return f"zig cc {importlib.metadata.version('ziglang')} -O2"
+            return f"zig cc {importlib.metadata.version('ziglang')} -{self.optimisation}"
         version = run_compiler([self.command[0], "-dumpversion"]).strip()
-        return f"{Path(self.command[0]).stem} {version} {'-Os' if '-Os' in self.command else '-O2'}"
+        return f"{Path(self.command[0]).stem} {version} -{self.optimisation}"
 
     def compile(self, source: Path, output: Path, flags: Sequence[str] = ()) -> Path:
         run_compiler([*self.command, *flags, "-c", str(source.absolute()), "-o", str(output)])
@@ -107,10 +108,13 @@ class Toolchain:
         return Image(output, self.target)
 
 
-def find_toolchain(target: str, compiler: str | None = None) -> Toolchain:
+def find_toolchain(target: str, compiler: str | None = None, optimisation: str | None = None) -> Toolchain:
     """Unless one is asked for: GCC if it is installed, since most firmware is built with it, and otherwise zig."""
     find_target(target)
     require_modules("elftools")
+    optimisation = optimisation or ("Os" if target == "atmega328p" else "O2")
+    if optimisation not in OPTIMISATIONS:
+        raise InputError(f"there is no optimisation '{optimisation}'; choose from {', '.join(OPTIMISATIONS)}")
     has_gcc = target in GCC and shutil.which(GCC[target].split()[0])
     compiler = compiler or ("gcc" if has_gcc or target not in ZIG else "zig")
     if compiler == "gcc" and target in GCC:
@@ -121,4 +125,5 @@ def find_toolchain(target: str, compiler: str | None = None) -> Toolchain:
         command, flags = [sys.executable, "-m", "ziglang", "cc"], [*ZIG[target].split(), "-fomit-frame-pointer"]
     else:
         raise InputError(f"{compiler} cannot be used for {target}; leave the compiler out to have one chosen")
-    return Toolchain(target, compiler, (*command, *C_FLAGS, *flags, "-ffunction-sections", "-fdata-sections"))
+    flags += [f"-{optimisation}", "-ffunction-sections", "-fdata-sections"]
+    return Toolchain(target, compiler, optimisation, (*command, *C_FLAGS, *flags))

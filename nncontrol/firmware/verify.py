@@ -55,14 +55,16 @@ class Verification:
         return verify_text(self)
 
 
-def verify(folder: str | Path, target: str = "host", *, compiler: str | None = None) -> Verification:
+def verify(
+    folder: str | Path, target: str = "host", *, compiler: str | None = None, optimisation: str | None = None
+) -> Verification:
     """Build the folder for a target, run it on the folder's vectors and compare every output and the weights."""
     folder = Path(folder)
     interface = read_interface(folder)
     runs, tables = read_vectors(folder, interface.functions)
     if not interface.source(folder).is_file():
         raise InputError(f"{interface.source(folder)} is missing; export again")
-    outcome = execute(folder, [call for run in runs for call in run.calls], target, compiler)
+    outcome = execute(folder, [call for run in runs for call in run.calls], target, compiler, optimisation)
     source = interface.source(folder).read_text(encoding="utf-8", errors="replace")
     differences = [*_differing_calls(runs, outcome), *_differing_entries(tables, tables_in(source))]
 
@@ -94,15 +96,21 @@ def verify(folder: str | Path, target: str = "host", *, compiler: str | None = N
     )
 
 
-def execute(folder: Path, calls: Sequence[Call], target: str = "host", compiler: str | None = None) -> Outcome:
+def execute(
+    folder: Path,
+    calls: Sequence[Call],
+    target: str = "host",
+    compiler: str | None = None,
+    optimisation: str | None = None,
+) -> Outcome:
     """Build an exported folder and make some calls."""
     interface = read_interface(folder)
     with tempfile.TemporaryDirectory() as work:
         if target == "host":
-            if compiler:
-                raise InputError("--compiler is for an emulated target; on the host, set CC")
+            if compiler or optimisation:
+                raise InputError("--compiler and --optimisation are for an emulated target; on the host, set CC")
             return run_on_host(folder, interface, calls, Path(work))
-        toolchain = find_toolchain(target, compiler)
+        toolchain = find_toolchain(target, compiler, optimisation)
         if target == "atmega328p":
             return run_on_avr(folder, interface, calls, Path(work), toolchain)
         require_modules("unicorn", "capstone")

@@ -109,7 +109,10 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 {% block saturate %}
 /* x, held within the range of a signed integer of so many bits. */
 #if {{P}}_GNU && defined(__ARM_FEATURE_SAT)
-#define {{name}}(x, bits) ((int32_t)__builtin_arm_ssat(x, bits))
+#define {{name}}(x, bits) __extension__({ /* older GCC has no built-in for it */ \
+    int32_t {{name}}d; \
+    __asm__("ssat %0, %1, %2" : "=r"({{name}}d) : "n"(bits), "r"((int32_t)(x))); \
+    {{name}}d; })
 #else
 {{P}}_INLINE int32_t {{name}}(int32_t x, int bits)
 {
@@ -218,7 +221,7 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 #else
     uint32_t rest = (uint32_t)(size >> 32), quotient = (uint32_t)size;
     {{P}}_UNROLL(4) for (uint8_t bit = 0; bit < 32; bit++) { /* the quotient enters as the dividend leaves */
-#if {{P}}_SMALL_CORE && defined(__thumb__)
+#if {{P}}_SMALL_CORE && defined(__thumb__) && (defined(__clang__) || __GNUC__ >= 6) /* which restore their syntax */
         __asm__(".syntax unified\n\tadds %0, %0\n\tadcs %1, %1" : "+l"(quotient), "+l"(rest) : : "cc");
 #else
         rest += rest;
