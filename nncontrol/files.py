@@ -1,17 +1,31 @@
-"""Writing files whole, and never over the user's own."""
+"""Writing files whole, never over the user's own, and clearing away what they outdate.
 
+The files that are written together are a result, known by the JSON file among them. So a run replaces all of the last
+run in its folder, and leaves a comparison there alone.
+"""
+
+import contextlib
 import hashlib
 import json
 import uuid
 from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nncontrol.errors import InputError
 
-LEDGER = ".nncontrol-files.json"  # in each output folder: the digest of every file that we wrote there
+LEDGER = ".nncontrol-files.json"  # in each output folder
+VERSION_1_RESULTS = {"trace.csv": "result.json", "plot.png": "result.json", "src/*": "export.json"}  # it recorded none
 
 Content = str | bytes | Iterable[bytes]
+
+
+class Ledger(NamedTuple):
+    """For each file that we wrote in a folder: its digests, and the result that it is a part of."""
+
+    files: dict[str, list[str]]
+    results: dict[str, str]
 
 
 def to_json(data: Any) -> str:
@@ -32,6 +46,7 @@ def write_files(folder: Path, files: Mapping[str, Content], *, editable: Collect
     """Write `files` under `folder`, replacing only what nncontrol wrote and nobody has edited since.
 
     A file of the user's stops the whole write, unless it is named in `editable`: those are kept, and returned.
+    What is left of the result that these files replace is removed.
     """
     ledger = _read_ledger(folder)
     kept = [name for name in files if name in editable and not _is_ours(folder, name, ledger)]
@@ -42,11 +57,16 @@ def write_files(folder: Path, files: Mapping[str, Content], *, editable: Collect
             if name not in kept:
                 drafts[name] = _draft(folder / name, content)
         written = {name: [_digest(draft)] for name, draft in drafts.items()}
+        result = min((name for name in files if name.endswith(".json")), default="")
+        ledger.results.update(dict.fromkeys(written, result))
         # Both versions count as ours until all are in place, so that a kill here locks nobody out.
-        _write_ledger(folder, ledger | {name: ledger.get(name, []) + written[name] for name in written})
+        ledger.files.update({name: ledger.files.get(name, []) + written[name] for name in written})
+        _write_ledger(folder, ledger)
         for name, draft in drafts.items():
             draft.replace(folder / name)
-        _write_ledger(folder, ledger | written)
+        ledger.files.update(written)
+        _remove(folder, ledger, _parts_of(result, ledger) - files.keys())
+        _write_ledger(folder, ledger)
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
@@ -64,6 +84,45 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
                 f"{folder / name} was edited, or not written by nncontrol, so nothing was written; "
                 "move it away or choose another place"
             )
+
+
+def remove_result(folder: Path, result: str) -> None:
+    """Remove the unedited files that were written together with the JSON file `result`."""
+    ledger = _read_ledger(folder)
+    if names := _parts_of(result, ledger):
+        _remove(folder, ledger, names)
+        _write_ledger(folder, ledger)
+
+
+def remove_written(tree: Path) -> None:
+    """Remove every unedited file that nncontrol wrote in or below a folder, and the folders that this empties."""
+    for path in list(tree.rglob(LEDGER)):
+        ledger = _read_ledger(path.parent)
+        _remove(path.parent, ledger, list(ledger.files))
+        _unlink_and_prune(path, tree.parent)
+
+
+def _parts_of(result: str, ledger: Ledger) -> set[str]:
+    return {name for name, whole in ledger.results.items() if result and whole == result}
+
+
+def _remove(folder: Path, ledger: Ledger, names: Iterable[str]) -> None:
+    for name in names:
+        path = folder / name
+        # A ledger may have come with someone else's folder, so it must not lead out of it.
+        if folder.resolve() in path.resolve().parents and _is_ours(folder, name, ledger):
+            _unlink_and_prune(path, folder)
+        ledger.files.pop(name, None)
+        ledger.results.pop(name, None)
+
+
+def _unlink_and_prune(path: Path, root: Path) -> None:
+    path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # a folder that is not empty
+        for parent in path.parents:
+            if root not in parent.parents:
+                break
+            parent.rmdir()
 
 
 def _draft(path: Path, content: Content) -> Path:
@@ -86,17 +145,33 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _is_ours(folder: Path, name: str, ledger: dict[str, list[str]]) -> bool:
-    path = folder / name
-    return not path.exists() or (path.is_file() and _digest(path) in ledger.get(name, []))
+def _digest_with_plain_newlines(path: Path) -> str:
+    """Git's autocrlf rewrites the ends of lines on checkout, which is no edit."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for line in file:
+            digest.update(line.replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
 
 
-def _read_ledger(folder: Path) -> dict[str, list[str]]:
+def _is_ours(folder: Path, name: str, ledger: Ledger) -> bool:
+    path, known = folder / name, ledger.files.get(name, [])
+    if not (known and path.is_file()):
+        return not path.exists()
+    return _digest(path) in known or _digest_with_plain_newlines(path) in known
+
+
+def _read_ledger(folder: Path) -> Ledger:
     try:
-        return dict(json.loads((folder / LEDGER).read_bytes())["files"])
+        data = json.loads((folder / LEDGER).read_bytes())
+        files = {name: list(digests) for name, digests in dict(data["files"]).items()}
+        if data.get("version") == 1:
+            patterns = VERSION_1_RESULTS.items()
+            return Ledger(files, {name: whole for name in files for part, whole in patterns if fnmatch(name, part)})
+        return Ledger(files, dict(data["results"]))
     except (OSError, ValueError, KeyError, TypeError):
-        return {}
+        return Ledger({}, {})
 
 
-def _write_ledger(folder: Path, ledger: dict[str, list[str]]) -> None:
-    write_atomically(folder / LEDGER, json.dumps({"version": 1, "files": ledger}, indent=1, sort_keys=True) + "\n")
+def _write_ledger(folder: Path, ledger: Ledger) -> None:
+    write_atomically(folder / LEDGER, json.dumps({"version": 2, **ledger._asdict()}, indent=1, sort_keys=True) + "\n")
