@@ -15,6 +15,8 @@ class Target(NamedTuple):
     flash: int
     ram: int
     clock: float  # a usual one, in Hz
+    reserved_flash: int = 0  # for a boot loader, the Arduino core, Serial and the self-test
+    reserved_ram: int = 0
 
 
 TARGETS = {
@@ -23,7 +25,7 @@ TARGETS = {
     "cortex-m4": Target("Arm Cortex-M4", 512 * KIB, 128 * KIB, 64e6),
     "cortex-m4f": Target("Arm Cortex-M4 with a floating-point unit", 1024 * KIB, 192 * KIB, 64e6),
     "rv32imc": Target("32-bit RISC-V with multiplication", 1024 * KIB, 256 * KIB, 160e6),
-    "atmega328p": Target("8-bit AVR, as in the Arduino Uno", 32 * KIB, 2 * KIB, 16e6),
+    "atmega328p": Target("8-bit AVR, as in the Arduino Uno", 32 * KIB, 2 * KIB, 16e6, 7 * KIB, 256),
 }
 
 

@@ -23,6 +23,7 @@ class Identified(Plant):
         self.period = self.model.period
         self.input_range = _widened(extent.input_range, 0.0)
         self.output_range = _widened(extent.output_range, MARGIN)
+        self.guessed = {"input_range": self.input_range, "output_range": self.output_range}  # export needs real ones
         self.initial_input = extent.first_input
         outputs = extent.first_output if self.start is None else np.broadcast_to(self.start, len(extent.first_output))
         # The state is y[k-1], y[k-2]... and then u[k-2], u[k-3]...; u[k-1] is the input that is being held.

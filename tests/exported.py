@@ -47,6 +47,12 @@ def commands(folder, counts):
     return np.frombuffer(outputs, "<i4").reshape(len(counts["setpoint"]), -1)
 
 
+def saved(folder, calls=()):
+    functions = functions_of(folder)
+    outputs = execute(folder, [Call(functions["init"], b""), *calls, Call(functions["save"], b"")]).outputs
+    return outputs[-functions["save"].outputs[0].size :]
+
+
 def run_main(folders, main, work, flags=STRICT):
     """The numbers that a C program prints, when it is built with these folders' sources."""
     (work / "main.c").write_text("#include <stdio.h>\n" + main)

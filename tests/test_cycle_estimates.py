@@ -51,5 +51,6 @@ def test_estimates_are_within_a_quarter_of_verify(arithmetic, tmp_path):
     scenario = nncontrol.load("arm", settings)
     nncontrol.export(scenario, tmp_path, format=arithmetic)
     for target in ("cortex-m0plus", "cortex-m4f"):
-        measured = {name: figures["cycles"] for name, figures in nncontrol.verify(tmp_path, target).functions.items()}
+        functions = nncontrol.verify(tmp_path, target, optimisation="Os").functions
+        measured = {name: figures["cycles"] for name, figures in functions.items()}
         assert costing.cycles(scenario, target) == pytest.approx(measured, rel=0.25)

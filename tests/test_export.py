@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from exported import commands, functions_of, heater, needs, random_network, run_main, steps
+from exported import commands, functions_of, heater, needs, random_network, run_main, saved, steps
 from random_programs import STRICT
 from test_learning import DIFFERENTIABLE, X, Y
 
@@ -51,12 +51,6 @@ def contents(folder):
 
 def invoke(*arguments):
     return CliRunner().invoke(main, [str(argument) for argument in arguments])
-
-
-def saved(folder, calls=()):
-    functions = functions_of(folder)
-    outputs = execute(folder, [Call(functions["init"], b""), *calls, Call(functions["save"], b"")]).outputs
-    return outputs[-functions["save"].outputs[0].size :]
 
 
 def assert_strictly_clean(folder, work):
@@ -188,7 +182,7 @@ def test_the_helpers_convert_as_the_simulation_does(trained, tmp_path):
             CTL_MEASURED_TO_COUNTS(1e300), CTL_MEASURED_TO_COUNTS(nan), CTL_COMMAND_FROM_COUNTS(21845));
         printf("%d %d %d %d %d", CTL_SETPOINT_DECIMALS, ctl_setpoint_to_counts(125000000),
             ctl_setpoint_to_counts(INT32_MIN), ctl_setpoint_to_counts(INT32_MAX), ctl_command_from_counts(21845)); }"""
-    expected = [1433, 0, 4095, -1, 400 / 3, 6, 1433, 0, 4095, 133333333]
+    expected = [1433, -1, -1, -1, 400 / 3, 6, 1433, 0, 4095, 133333333]
     assert run_main([trained], program, tmp_path) == pytest.approx(expected, abs=1e-5)
 
 

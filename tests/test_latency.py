@@ -1,8 +1,10 @@
+import contextlib
 import json
 import math
 
 import pytest
 from click.testing import CliRunner
+from exported import needs
 from loops import scenario
 
 import nncontrol
@@ -77,3 +79,42 @@ def test_measured_times_scale_with_the_clock():
     slow, fast = nncontrol.latency("arm", {"cpu": cpu, "duration": 3}, seeds=1, clocks=["8MHz", "16MHz"]).cases
     assert slow.modes["online"]["deadline_misses"] > 0
     assert fast.modes["online"]["cpu_load"] == pytest.approx(0.55)
+
+
+def test_only_a_mode_that_export_accepts_is_advised(tmp_path):
+    loaded = nncontrol.load("slow-link", {"cpu.ram": 1500, "duration": 120})
+    study = nncontrol.latency(loaded, seeds=1)
+    assert study.modes[study.chosen.best]["fits"] and not study.modes["online"]["fits"]
+    assert "bytes of RAM where 1,500 are free" in study.summary()["verdict"]
+    for mode, figures in study.modes.items():
+        with contextlib.nullcontext() if figures["fits"] else pytest.raises(nncontrol.InputError, match="RAM"):
+            nncontrol.export(loaded.with_settings({"learning.mode": mode}), tmp_path)
+
+
+def test_the_verdict_says_when_nothing_fits_and_a_processor_that_fits_is_preferred():
+    loaded = nncontrol.load("slow-link", {"cpu.ram": 100, "duration": 3})
+    assert nncontrol.latency(loaded, seeds=1).summary()["verdict"].startswith("No mode fits the memory")
+    assert nncontrol.latency(loaded, seeds=1, targets=["cortex-m0plus", "cortex-m4"]).chosen.target == "cortex-m4"
+
+
+@needs("arm-none-eabi-gcc")
+def test_the_time_allowed_covers_an_arduino_build_with_wait_states_and_the_verdict_says_so(tmp_path):
+    loaded = nncontrol.load(
+        "arm", {"cpu": {"target": "cortex-m3", "arithmetic": "fixed"}, "duration": 10, "events": []}
+    )
+    nncontrol.export(loaded, tmp_path)
+    measured = nncontrol.verify(tmp_path, "cortex-m3", optimisation="Os").functions["step"]["cycles"] / 72e6
+    usual, from_ram = (nncontrol.latency(loaded, keys, seeds=1) for keys in ({}, {"cpu.wait_states": 0}))
+    assert 1.05 * measured < from_ram.modes["online"]["delay_max"] < usual.modes["online"]["delay_max"] / 1.3
+    assert "-Os, 2 flash wait states and a margin of 25%" in usual.summary()["verdict"]
+
+
+@pytest.mark.parametrize("period", [1e-3, 5e-4, 3e-4])
+def test_the_slowest_clock_allows_for_its_own_wait_states(period):
+    loaded = nncontrol.load("slow-link", {"period": period, "duration": 0.1, "learning.mode": "online", "events": []})
+    clock = nncontrol.latency(loaded, seeds=1).modes["online"]["slowest_clock"]
+    misses = [
+        loaded.with_settings({"cpu.clock": clock * factor}).run().timing["deadline_misses"]
+        for factor in (0.999, 1.001, 1.1, 1.3)
+    ]
+    assert misses[0] > 0 and not any(misses[1:])

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from nncontrol.compiler import Array, Module, counter, flag, when
 from nncontrol.compiler.module import read, variables, write
 
@@ -10,12 +12,16 @@ KEEP_EVERY = 16.0  # time scales of learning, from one copy of the weights to th
 
 
 class Rollback(Module):
-    """A copy of a law's weights, which belongs to learning."""
+    """A copy of a law's weights, which belongs to learning.
+
+    The first copy is taken when learning begins, since pre-training, an export or a checkpoint may have set them.
+    """
 
     def __init__(self, law: Module, time_scale: float) -> None:
         live = [each for each in variables(law).values() if each.role == "weights"]
-        self.copy = [replace(each, value=each.value.copy(), role="state") for each in live]
+        self.copy = [replace(each, value=np.zeros_like(each.value), role="state") for each in live]
         self.pairs = list(zip(live, self.copy, strict=True))
+        self.kept = flag()
         self.restored = flag()
         self.since_kept = counter(round(KEEP_EVERY * time_scale))
 
@@ -27,11 +33,12 @@ class Rollback(Module):
                 write(live, read(copy))
             on_restore()
 
+        when(~self.kept | (~fallen & (self.since_kept == 0)), self.keep)
         when(fallen & ~self.restored, restore)
-        when(~fallen & (self.since_kept == 0), self.keep)
         self.restored = fallen
         self.since_kept += 1
 
     def keep(self) -> None:
+        self.kept = True
         for live, copy in self.pairs:
             write(copy, read(live))

@@ -25,6 +25,7 @@ class Verdict(IntEnum):
     NOT_A_CHECKPOINT = 1
     FOREIGN = 2
     CORRUPT = 3
+    BUSY = 4
 
 
 class CheckpointError(InputError):

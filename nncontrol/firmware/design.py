@@ -54,6 +54,7 @@ class Design:
     scales: dict[str, Any]
     period: float | None = None
     figures: dict[str, Any] = field(default_factory=dict)  # more for export.json
+    nominal_scales: dict[str, Any] | None = None  # for the identity, where finer ones leave the weights' meaning alone
 
     @cached_property
     def main(self) -> str:
@@ -85,13 +86,22 @@ class Design:
         return [variable for variable in self.held if variable.role in roles]
 
     @cached_property
+    def learners_own(self) -> list[Variable]:
+        """The state that learning keeps beside the weights. It describes the weights, so it starts afresh with them."""
+        written = [
+            self.program.accesses(name, "store") for name in ("learn", "train") if name in self.lowered.functions
+        ]
+        return [variable for variable in self.of_role("state") if any(variable in stores for stores in written)]
+
+    @cached_property
     def weights(self) -> list[Format]:
         return [self.format_of(variable) for variable in self.program.variables if variable in self.of_role("weights")]
 
     @cached_property
     def identity(self) -> int:
         """Weights mean something only in the same arrays, between the same scales, at the same period."""
-        described = [self.name, [format.model_dump() for format in self.weights], self.scales, self.period]
+        scales = self.nominal_scales or self.scales
+        described = [self.name, [format.model_dump() for format in self.weights], scales, self.period]
         return zlib.crc32(json.dumps(described).encode())
 
     @cached_property

@@ -10,7 +10,7 @@ from nncontrol.errors import InputError
 from nncontrol.files import Content, check_writable, to_json, write_files
 from nncontrol.firmware import stimuli, vectors
 from nncontrol.firmware.folder import EDITABLE, SELF_TEST, surrounding_files
-from nncontrol.firmware.footprint import Limits, require_fit
+from nncontrol.firmware.footprint import limits_of, require_fit
 from nncontrol.firmware.from_network import design_network
 from nncontrol.firmware.from_scenario import design_controller
 from nncontrol.firmware.interface import MANIFEST, NAME_PATTERN, Interface
@@ -18,7 +18,6 @@ from nncontrol.firmware.networks import is_network_source
 from nncontrol.firmware.source import Source
 from nncontrol.firmware.twin import Twin
 from nncontrol.scenario import load
-from nncontrol.targets import find_target
 
 LONGEST_NAME = 32
 CHECKPOINT_TICKS = 100
@@ -46,7 +45,7 @@ def export(
 ) -> dict[str, Any]:
     """Export a scenario's controller, or a network alone, to the folder `out`.
 
-    It is refused if it needs more bytes than `flash` and `ram`, which default to those of the `target`.
+    It is refused if it needs more bytes than `flash` and `ram`, which default to the scenario's or the `target`'s.
     Returns what export.json holds, and under `kept` the files that were left alone because the user edited them.
     """
     out, is_network = Path(out), is_network_source(source)
@@ -55,15 +54,17 @@ def export(
     if is_network:
         if untrained:
             raise InputError("--untrained is for a scenario; a network is exported with the weights that it has")
-        limits = _limits(target, flash, ram)
+        limits = limits_of(target, flash, ram)
         design, native, inputs = design_network(source, name, format or "q15", learn, network_options)
     else:
         if network_options or learn:
             option = next(iter(network_options), "learn").replace("_", "-")
             raise InputError(f"--{option} is for a network alone; a controller is set up by its scenario")
         scenario = load(source)
-        target = target or scenario.settings.cpu.target
-        limits = _limits(target, flash, ram)
+        cpu = scenario.settings.cpu
+        if target in (None, cpu.target) or not cpu.target:
+            target, flash, ram = target or cpu.target, flash or cpu.flash, ram or cpu.ram
+        limits = limits_of(target, flash, ram)
         design, native, inputs = design_controller(
             scenario, name, format or "fixed", untrained, lambda draft: require_fit(draft, target, limits), progress
         )
@@ -83,7 +84,8 @@ def export(
     runs = [stimuli.record(twin, run, ports) for run, ports in inputs.items()]
     lively = inputs.get("harsh") or next(iter(inputs.values()))
     if design.weights:
-        runs.append(stimuli.record_checkpoints(twin, {port: rows[:CHECKPOINT_TICKS] for port, rows in lively.items()}))
+        short = ({port: rows[:CHECKPOINT_TICKS] for port, rows in run.items()} for run in (lively, inputs["extremes"]))
+        runs.append(stimuli.record_checkpoints(twin, *short))
     golden = vectors.Vectors(runs, vectors.tables_in(sources[f"src/{name}.c"]))
     manifest = interface.model_dump(mode="json") | {"checksum": interface.checksum, "nncontrol": __version__}
     manifest |= {"title": design.title, "period": design.period, **design.scales, **design.figures}
@@ -101,11 +103,3 @@ def _checked_name(name: str) -> str:
     if STANDARD_NAMES.fullmatch(name):
         raise InputError(f"{name}_t or {name}.h is taken by the C library; choose another name, such as {name}_ctl")
     return name
-
-
-def _limits(target: str | None, flash: int | None, ram: int | None) -> Limits:
-    if target not in (None, "host"):
-        part = find_target(str(target))
-        flash, ram = flash or part.flash, ram or part.ram
-    given: dict[Any, int | None] = {"flash_bytes": flash, "ram_bytes": ram}
-    return {key: limit for key, limit in given.items() if limit}

@@ -4,10 +4,12 @@ import numpy as np
 
 from nncontrol import __version__
 from nncontrol.firmware.design import Design
+from nncontrol.firmware.footprint import estimate
 from nncontrol.firmware.interface import Call, dtype
 from nncontrol.firmware.rendering import render
 from nncontrol.firmware.stimuli import Inputs, tick_calls
 from nncontrol.firmware.twin import Twin
+from nncontrol.targets import TARGETS
 
 # A user may make these their own; exporting again then leaves them alone.
 EDITABLE = {
@@ -25,6 +27,7 @@ GOLDEN_TICKS, FEWEST_TICKS, GOLDEN_BYTES = 256, 4, 3072
 
 def surrounding_files(design: Design, twin: Twin, inputs: Inputs) -> dict[str, str]:
     values = {"design": design, "main": design.functions[design.main], "version": __version__}
+    values["spare_avr_bytes"] = estimate(design, "atmega328p")["stack_bytes"] + TARGETS["atmega328p"].reserved_ram
     files = {path: render(template, design.name, **values) for path, template in EDITABLE.items()}
     return files | {SELF_TEST: render("self_test.c", design.name, **values, **_golden(design, twin, inputs))}
 

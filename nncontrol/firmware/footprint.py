@@ -8,15 +8,28 @@ import numpy as np
 from nncontrol.compiler.c_printer import storage_type
 from nncontrol.compiler.loops import Storage, accesses, touches
 from nncontrol.errors import InputError
+from nncontrol.firmware.checkpoint import block_bytes
 from nncontrol.firmware.design import Design
 from nncontrol.firmware.interface import dtype, peak_stack
+from nncontrol.targets import find_target
 
 # Bytes of code for each element that the source reads or writes, and of saved registers and spills in a call.
 CODE_BYTES, FRAME_BYTES = 8, 96
 CODE_BYTES_8_BIT = 19
+SAVE_FRAME_BYTES = 32
+MEMORIES = {"flash_bytes": "flash", "ram_bytes": "RAM"}
 
 Estimates = dict[Literal["flash_bytes", "state_bytes", "stack_bytes"], int]
 Limits = dict[Literal["flash_bytes", "ram_bytes"], int]
+
+
+def limits_of(target: str | None, flash: int | None, ram: int | None) -> Limits:
+    """The memory that a design may take: what is given, or else what the target leaves for it."""
+    if target and target != "host":
+        part = find_target(target)
+        flash, ram = flash or part.flash - part.reserved_flash, ram or part.ram - part.reserved_ram
+    given: Limits = {"flash_bytes": flash or 0, "ram_bytes": ram or 0}
+    return {key: limit for key, limit in given.items() if limit}
 
 
 def estimate(design: Design, target: str | None) -> Estimates:
@@ -26,6 +39,10 @@ def estimate(design: Design, target: str | None) -> Estimates:
         for roles in (("state", "output"), ("sample",), ("weights",))
     )
     state += weights * (1 + learning.swaps_weights) + sample * (1 + learning.length)
+    # The flags and indices that the header adds: busy, in_use, and a queue's own.
+    state += (
+        bool(weights) + learning.swaps_weights + {"background": 8 + learning.length, "batch": 5}.get(learning.mode, 0)
+    )
     tables = {
         storage for body in bodies for storage in touches(body) if storage.values is not None and storage.size > 1
     }
@@ -34,31 +51,48 @@ def estimate(design: Design, target: str | None) -> Estimates:
     stacks = [
         FRAME_BYTES + _bytes({s for s in touches(body) if s.size > 1 and _is_local(s)}) for body in bodies if body
     ]
+    stack = peak_stack(learning.mode, stacks)
+    if target == "atmega328p" and design.weights:  # so small that the self-test's checkpoint counts
+        stack = max(stack, block_bytes(design.weights) + SAVE_FRAME_BYTES)
     return {
         "flash_bytes": _bytes(tables) + code * (CODE_BYTES_8_BIT if target == "atmega328p" else CODE_BYTES),
         "state_bytes": state,
-        "stack_bytes": peak_stack(learning.mode, stacks),
+        "stack_bytes": stack,
     }
+
+
+def excess(estimates: Estimates, limits: Limits) -> Limits:
+    """What is needed of each memory that is too small."""
+    needs = {"flash_bytes": estimates["flash_bytes"], "ram_bytes": estimates["state_bytes"] + estimates["stack_bytes"]}
+    return {key: needs[key] for key, limit in limits.items() if needs[key] > limit}
 
 
 def require_fit(design: Design, target: str | None, limits: Limits) -> Estimates:
     estimates = estimate(design, target)
-    needs = {"flash_bytes": estimates["flash_bytes"], "ram_bytes": estimates["state_bytes"] + estimates["stack_bytes"]}
-    for key, limit in limits.items():
-        if needs[key] > limit:
-            sizes = {v.name: _bytes([design.storages[v.name]]) for v in design.held}
-            if design.learning.length:
-                sample = sum(sizes[variable.name] for variable in design.of_role("sample"))
-                sizes["the waiting samples"] = design.learning.length * sample
-            largest = max(sizes, key=sizes.__getitem__, default="") if key == "ram_bytes" else ""
-            memory = "RAM" if key == "ram_bytes" else "flash"
-            raise InputError(
-                f"not exported: it needs about {needs[key]:,} bytes of {memory}, and {target or 'the part'} has "
-                f"{limit:,}. "
-                + (f"The largest part is {largest}, with {sizes[largest]:,}. " if largest else "")
-                + f"Make it smaller or, if your part has more, say so with --{memory.lower()}"
-            )
+    for key, needed in excess(estimates, limits).items():
+        memory, room = MEMORIES[key], f"it may take {limits[key]:,}"
+        if target and limits[key] == limits_of(target, None, None).get(key):
+            whole = getattr(find_target(target), memory.lower())
+            room = f"{target} has {whole:,}"
+            room += f", of which the Arduino core and Serial leave {limits[key]:,}" * (limits[key] < whole)
+        raise InputError(
+            f"not exported: it needs about {needed:,} bytes of {memory}, and {room}. "
+            + (_largest_part(design) if key == "ram_bytes" else "")
+            + f"Make it smaller or, if it may take more, say so with --{memory.lower()}"
+        )
     return estimates
+
+
+def _largest_part(design: Design) -> str:
+    sizes = {variable.name: _bytes([design.storages[variable.name]]) for variable in design.held}
+    if design.learning.length:
+        sample = sum(sizes[variable.name] for variable in design.of_role("sample"))
+        sizes["the waiting samples"] = design.learning.length * sample
+    if not sizes:
+        return ""
+    largest = max(sizes, key=sizes.__getitem__)
+    key = "; controller.replay sets its length" * largest.endswith("memory.examples.items")
+    return f"The largest part is {largest}, with {sizes[largest]:,}{key}. "
 
 
 def _is_local(storage: Storage) -> bool:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from nncontrol.compiler.native import Native
+from nncontrol.compiler.program import Program
 from nncontrol.errors import InputError, suggestion
 from nncontrol.firmware.design import Design, Learning
 from nncontrol.firmware.quantisation import Watch, compare_tracking
 from nncontrol.firmware.stimuli import Inputs, held
 from nncontrol.scenario import Scenario
-from nncontrol.simulation.converters import Converter, Converters
+from nncontrol.simulation import assembly
+from nncontrol.simulation.converters import DEFAULT_BITS, Converter, Converters
 from nncontrol.simulation.loop import Simulation
 
 FORMATS = ("fixed", "float32")
@@ -30,23 +32,22 @@ def design_controller(
     """`check` sees the design before the scenario is run, so that it can refuse quickly."""
     if format not in FORMATS:
         raise InputError(f"a controller has no format '{format}'; {suggestion(format, FORMATS)}")
-    scenario = scenario.with_settings({"cpu.arithmetic": format})
+    _require_real_ranges(scenario)
+    as_written, scenario = scenario, scenario.with_settings({"cpu.arithmetic": format})
     simulation = Simulation(scenario, trace=False, counts=True)
     native, converters = simulation.controller.fork(), simulation.converters
-    title = f"The {scenario.settings.controller.title} controller of the scenario {scenario.name}"
-    learning = _learning(scenario, native)
-    design = Design(name, title, format, native.program, learning, _scales(converters), scenario.settings.period)
+    design = draft_design(scenario, native.program, name)
     check(design)
 
     watch = Watch(simulation, design)
-    tracking = compare_tracking(simulation.run(progress), format)
+    tracking = compare_tracking(simulation.run(progress), as_written)
     if not untrained:
         native.region("weights")[:] = simulation.controller.region("weights")
     for variable in native.program.variables:
         variable.value = native[variable.name].astype(variable.value.dtype)
     figures = {"trained": not untrained, "quantisation": {"tracking": tracking, **watch.summary()}}
 
-    ticks = max(TICKS, min(3 * learning.length, 10 * TICKS))
+    ticks = max(TICKS, min(3 * design.learning.length, 10 * TICKS))
     runs = {
         "scenario": _closed_loop(scenario, native, ticks, {}),
         "harsh": _closed_loop(scenario, native, ticks, _harsher(scenario, ticks)),
@@ -55,8 +56,31 @@ def design_controller(
     return replace(design, figures=figures), native, {name: run for name, run in runs.items() if len(run["setpoint"])}
 
 
-def _learning(scenario: Scenario, native: Native) -> Learning:
-    settings, program = scenario.settings.learning, native.program
+def draft_design(scenario: Scenario, program: Program, name: str = "ctl") -> Design:
+    """The design of a scenario's controller, given as a program in fixed point or float32, before any run."""
+    settings, ports = scenario.settings, assembly.converters(scenario, counts=True)
+    title = f"The {settings.controller.title} controller of the scenario {scenario.name}"
+    bits = settings.sensor.bits or DEFAULT_BITS
+    nominal = replace(ports, setpoint=replace(ports.setpoint, bits=bits), sensor=replace(ports.sensor, bits=bits))
+    design = Design(name, title, program.arithmetic, program, _learning(scenario, program), _scales(ports))
+    return replace(design, period=settings.period, nominal_scales=_scales(nominal))
+
+
+def _require_real_ranges(scenario: Scenario) -> None:
+    """A log's extremes will do to simulate with, but in firmware they would say what each count means."""
+    plant: Any = scenario.plant.plant
+    if guessed := {key: span for key, span in getattr(plant, "guessed", {}).items() if getattr(plant, key) is span}:
+        meanings = {"input_range": "the actuator gives", "output_range": "the sensor reads"}
+        wanted = [f"plant.{key}, what {meanings[key]} at its lowest and highest count" for key in guessed]
+        so_far = [f"{key} = {span.tolist()}" for key, span in guessed.items()]
+        raise InputError(
+            f"not exported: a log does not show the ranges of your converters. Give {', and '.join(wanted)}. "
+            f"So far the simulation has guessed {' and '.join(so_far)}"
+        )
+
+
+def _learning(scenario: Scenario, program: Program) -> Learning:
+    settings = scenario.settings.learning
     if not (program.functions["learn"] and any(variable.role == "weights" for variable in program.variables)):
         return Learning("frozen")
     length = {"background": settings.queue, "batch": settings.batch}.get(settings.mode, 0)

@@ -9,12 +9,16 @@ import simpy
 
 from nncontrol.errors import InputError
 from nncontrol.firmware.design import Design
+from nncontrol.scenario import Scenario
 from nncontrol.simulation import costing
+from nncontrol.simulation.converters import MOST_BITS
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.result import Result
 
 MOST_LOOKS, MOST_BYTES = 10_000, 2**26
 WORST_RATIO = 1.5  # of the RMSE to that in float64; half a count of the sensor is allowed on top
+NEGLIGIBLE = 1e-3  # of an output's moves or, at rest, of its range
+AT_REST = 1e-3  # counts
 
 
 class Watch:
@@ -55,29 +59,72 @@ class Watch:
             self.copies.append(simulation.controller.memory[: self.size].copy())
 
 
-def compare_tracking(result: Result, format: str) -> dict[str, Any]:
-    """The metrics of a run beside those of the same run in float64; refuses a format that breaks the controller."""
-    in_float = result.scenario.with_settings({"cpu.arithmetic": "float64"} | _same_timing(result))
-    ideal = Simulation(in_float, trace=False, counts=True).run()
+def compare_tracking(result: Result, as_written: Scenario) -> dict[str, Any]:
+    """The metrics of the exported controller's run, beside those in float64 and of the scenario as the user runs it.
+
+    It refuses a controller that tracks clearly worse than in either.
+    """
+    format, cpu = result.scenario.settings.cpu.arithmetic, as_written.settings.cpu
     arithmetic = "fixed point" if format == "fixed" else format
+    in_float = result.scenario.with_settings({"cpu.arithmetic": "float64"} | _same_timing(result))
+    ideal = in_float.run(trace=False)
     if result.divergence:
         blame = "in float64 too" if ideal.divergence else "but not in float64"
         raise InputError(f"not exported: the scenario diverges in {arithmetic}, {blame}. {result.divergence}")
-    rmse, ideal_rmse = result.metrics["rmse"], ideal.metrics["rmse"]
-    if rmse > WORST_RATIO * ideal_rmse + result.converters.setpoint.per_count.max() / 2 and not ideal.divergence:
+    if loss := _loss(result, ideal):
+        if _loss(Simulation(in_float, trace=False, counts=True).run(), ideal):
+            raise InputError(f"not exported: firmware works in counts. {loss} without them. {_finer_counts(result)}")
         raise InputError(
-            f"not exported: {arithmetic} breaks this controller. Its RMSE is {rmse:.4g} against {ideal_rmse:.4g} in "
-            "float64. A bound far beyond what a value reaches leaves it too few bits: tighten it, or export float32"
+            f"not exported: {arithmetic} breaks this controller. {loss} in float64. A bound far beyond what a value "
+            "reaches leaves it too few bits: tighten it" + ", or export float32" * (format == "fixed")
         )
+    runs: dict[str, Result] = {format: result, "float64": ideal}
+    if cpu.arithmetic != format and (cpu.target or cpu.arithmetic != "float64"):
+        runs["as written"] = as_written.run(trace=False)
+        if loss := _loss(result, runs["as written"]):
+            raise InputError(
+                f"not exported: in {arithmetic} it does not track as the scenario does. {loss} in {cpu.arithmetic}; "
+                f'run it with cpu.arithmetic = "{format}" to see why'
+            )
     keys = ("rmse", "iae", "max_error", "saturated")
-    return {name: {key: run.metrics[key] for key in keys} for name, run in ((format, result), ("float64", ideal))}
+    return {name: {key: run.metrics[key] for key in keys} for name, run in runs.items()}
+
+
+def _loss(result: Result, yardstick: Result) -> str | None:
+    """Says which output tracks clearly worse, if any: one in large units must not hide another."""
+    if yardstick.divergence:
+        return None
+    scenario, counts = result.scenario, result.converters.setpoint.per_count
+    travels = np.ptp([np.broadcast_to(level, len(counts)) for level in scenario.reference.extremes()], axis=0)
+    for i, (count, travel) in enumerate(zip(counts, travels, strict=True)):
+        suffix, owner = (f"_{i + 1}", f"Output {i + 1}'s") if len(counts) > 1 else ("", "Its")
+        rmse, usual = (run.metrics[f"rmse{suffix}"] for run in (result, yardstick))
+        allowance, moves = count / 2, max(travel, yardstick.metrics[f"max_error{suffix}"])
+        if moves < AT_REST * count:  # nothing to track, so only the dither of the counts shows
+            allowance = max(allowance, NEGLIGIBLE * count * result.converters.setpoint.top)
+        elif not scenario.settings.sensor.bits:  # the user never chose so coarse a count
+            allowance = min(allowance, NEGLIGIBLE * moves)
+        if result.divergence or rmse > WORST_RATIO * usual + allowance:
+            return f"{owner} RMSE is {rmse:.4g} against {usual:.4g}"
+    return None
+
+
+def _finer_counts(result: Result) -> str:
+    settings, ports = result.scenario.settings, result.converters
+    sides = {"sensor": (settings.sensor.bits, ports.sensor), "actuator": (settings.actuator.bits, ports.actuator)}
+    assumed = [f"{key}.bits = {port.bits}" for key, (given, port) in sides.items() if not given]
+    return (
+        f"It assumed {' and '.join(assumed)}. Give the real bits, up to {MOST_BITS}, or narrow the plant's ranges"
+        if assumed
+        else "Give more bits, or narrow the plant's ranges"
+    )
 
 
 def _same_timing(result: Result) -> dict[str, Any]:
     """Soft float could overload a chip on which fixed point fits, and that is not what is being compared."""
     cpu = result.scenario.settings.cpu
-    if not (cpu.target and (hertz := cpu.hertz)):
+    if not cpu.target:
         return {}
     cycles = costing.cycles(result.scenario, cpu.target)
     unset = [function for function in ("step", "learn") if getattr(cpu, f"{function}_time") is None]
-    return {f"cpu.{function}_time": cycles[function] / hertz for function in unset}
+    return {f"cpu.{function}_time": costing.budgeted_seconds(cpu, cycles[function]) for function in unset}

@@ -16,7 +16,7 @@ from nncontrol.firmware.design import PORTS, Design
 from nncontrol.firmware.interface import dtype
 from nncontrol.firmware.rendering import render
 
-RESERVED = {"weights", "sample", "queue", "waiting", "head", "tail", "in_use", "full"}  # the struct's own members
+RESERVED = {"weights", "sample", "queue", "waiting", "head", "tail", "in_use", "full", "busy"}  # the struct's own
 
 
 class Channel(NamedTuple):
@@ -54,6 +54,7 @@ class Source:
     def files(self) -> dict[str, str]:
         design = self.design
         copied: tuple[Role, ...] = ("weights", "sample") if design.learning.length else ()
+        afresh = design.learners_own if design.weights else []
         values: dict[str, Any] = {
             "design": design,
             "learning": design.learning,
@@ -64,7 +65,8 @@ class Source:
             "channels": list(self._channels()),
             "checkpoint": checkpoint,
             "bodies": {function: self._body(function) for function in design.lowered.functions},
-            "initial": [line for variable in design.held for line in self._initialise(variable)],
+            "initial": [self._initialise(v) for v in design.held if v not in afresh and self._needs_setting(v)],
+            "afresh": list(map(self._initialise, afresh)),
             "copies": {role: list(map(self._copy, design.of_role(role))) for role in copied},
             "arrays": [(self.members[design.program.variable(f.name)], f, math.prod(f.shape)) for f in design.weights],
         }
@@ -97,12 +99,13 @@ class Source:
         unused = set(pointers.values()) - {pointer for storage, pointer in pointers.items() if storage in touched}
         return "".join(f"    (void){pointer};\n" for pointer in sorted(unused)) + self.printer.body(function, places)
 
-    def _initialise(self, variable: Variable) -> Iterator[str]:
-        """What init must do once it has cleared the struct."""
+    def _needs_setting(self, variable: Variable) -> bool:
+        """Once init has cleared the struct."""
+        return any(variable.value.astype(dtype(self.design.argument(variable.name).type)).tobytes())
+
+    def _initialise(self, variable: Variable) -> str:
         held, place = self.design.argument(variable.name), self._place(variable, "init")
         values = variable.value.astype(dtype(held.type))
-        if not any(values.tobytes()):
-            return
         value = number(values.flat[0].item())
         if len(np.unique(values)) > 1:
             table, helpers = f"{self.prefix}_initial_{self.members[variable]}", self.printer.helpers
@@ -110,7 +113,7 @@ class Source:
             declaration = f"static const {held.type} {table}[{held.count}] {helpers.macro('rom')}"
             self.tables.append(f"{note}\n{declaration} = {initialiser(values)};")
             value = f"({held.type}){helpers.read(held.type, f'{table}[i]')}"
-        yield self._fill(variable, place, value)
+        return self._fill(variable, place, value)
 
     def _copy(self, variable: Variable) -> str:
         member = self.members[variable]

@@ -36,8 +36,11 @@ def record(twin: Twin, name: str, inputs: Inputs) -> Run:
     return Run(name, calls + save, b"".join(twin.play(calls + save)))
 
 
-def record_checkpoints(twin: Twin, inputs: Inputs) -> Run:
-    """Restores blocks that must be refused and one that must not, and carries on from it."""
+def record_checkpoints(twin: Twin, inputs: Inputs, upsetting: Inputs) -> Run:
+    """Restores blocks that must be refused and one that must not, and carries on from it.
+
+    Then it restores that block again after learning, and twice amid `upsetting` inputs, which make a law fall back.
+    """
     functions = twin.design.functions
     first, ticks = record(twin, "", inputs), tick_calls(twin.design, inputs)
     good = twin.call(save := Call(functions["save"], b""))
@@ -47,6 +50,7 @@ def record_checkpoints(twin: Twin, inputs: Inputs) -> Run:
     for block in (*flipped, unbounded + zlib.crc32(unbounded).to_bytes(WORD, "little"), good):
         calls += [Call(functions["restore"], block), ticks[0]]
     calls += [save, *first.calls[2:]]
+    calls += [Call(functions["restore"], good), *record(twin, "", upsetting).calls[2:]] * 2
     return Run("checkpoints", calls, b"".join(twin.play(calls)))
 
 

@@ -123,6 +123,7 @@ def find_toolchain(target: str, compiler: str | None = None, optimisation: str |
     elif compiler == "zig" and target in ZIG:
         require_modules("ziglang")
         command, flags = [sys.executable, "-m", "ziglang", "cc"], [*ZIG[target].split(), "-fomit-frame-pointer"]
+        flags += ["-g"] * (optimisation == "Os")  # or zig strips the symbols
     else:
         raise InputError(f"{compiler} cannot be used for {target}; leave the compiler out to have one chosen")
     flags += [f"-{optimisation}", "-ffunction-sections", "-fdata-sections"]

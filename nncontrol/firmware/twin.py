@@ -79,4 +79,6 @@ class Twin:
             return error.verdict
         for name, values in stored.items():
             self.stepper[name][...] = self.learner[name][...] = values
+        for variable in self.design.learners_own:
+            self.learner[variable.name][...] = self.initial[variable.name]
         return checkpoint.Verdict.RESTORED

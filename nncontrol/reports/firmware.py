@@ -15,7 +15,7 @@ def export_text(export: dict[str, Any], out: Path) -> str:
     estimates = export["estimates"]
     parts = [f"{export['title']}: {export['format']}, learning {export['learning']}"]
     if quantisation := export.get("quantisation"):
-        parts += [_signals(quantisation), _tracking(quantisation["tracking"])]
+        parts += [_signals(quantisation), _tracking(quantisation["tracking"]), _ports(export)]
     lines = [
         f"Estimated: {estimates['flash_bytes']:,} bytes of flash and "
         f"{estimates['state_bytes'] + estimates['stack_bytes']:,} of RAM; `verify --target` measures them.",
@@ -23,6 +23,17 @@ def export_text(export: dict[str, Any], out: Path) -> str:
         f"Written to {out}",
     ]
     return "\n\n".join([*parts, "\n".join(lines)])
+
+
+def _ports(export: dict[str, Any]) -> str:
+    rows = []
+    for name in ("setpoint", "measured", "command"):
+        top, scales, offsets = (export[name][key] for key in ("top", "scale", "offset"))
+        for i, (scale, low) in enumerate(zip(scales, offsets, strict=True), 1):
+            reals = (f"{real:.6g}" for real in (low, low + top * scale, scale))
+            rows.append([f"{name} {i}" if len(scales) > 1 else name, f"0 to {top:,}", *reals])
+    note = "Check these against your converters: they come from the plant's ranges, sensor.bits and actuator.bits."
+    return table(["port", "counts", "lowest means", "highest means", "one count"], rows) + "\n" + note
 
 
 def _signals(quantisation: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nncontrol.files import to_json, write_files
+from nncontrol.firmware.footprint import MEMORIES, excess
 from nncontrol.reports import html
 from nncontrol.reports.tables import cell, duration, table
 
@@ -45,7 +46,7 @@ def rows(case: "Case") -> list[list[str]]:
             f"{figures['cpu_load']:.1%}",
             f"{figures['deadline_misses']:,.0f}"
             + (f"+{figures['other_misses']:,.0f}" if figures["other_misses"] else ""),
-            f"{figures['ram_bytes']:,} B",
+            f"{figures['ram_bytes'] + figures['stack_bytes']:,} B" + ("" if figures["fits"] else " (does not fit)"),
             f"{cell(figures['iae'])} ({cell(figures['iae_best'])} to {cell(figures['iae_worst'])})",
         ]
         for mode, figures in case.modes.items()
@@ -54,13 +55,29 @@ def rows(case: "Case") -> list[list[str]]:
 
 def verdict(study: "Latency") -> str:
     case = study.chosen
+    if not case.modes[case.best]["fits"]:
+        return f"No mode fits the memory with {processor(case)}: even with frozen weights it {_lack(case, 'frozen')}."
+    sentences, larger = [_advice(case)], case.best_with_more_memory
+    if not case.modes[larger]["fits"]:
+        sentences.append(f"The mode {larger} would do better, but {_lack(case, larger)}.")
+    return " ".join([*sentences, f"This assumes {case.build}."])
+
+
+def _lack(case: "Case", mode: str) -> str:
+    figures = case.modes[mode]
+    memory: Any = figures | {"state_bytes": figures["ram_bytes"]}
+    key, needed = next(iter(excess(memory, case.limits).items()))
+    return f"needs {needed:,} bytes of {MEMORIES[key]} where {case.limits[key]:,} are free"
+
+
+def _advice(case: "Case") -> str:
     best, frozen = case.modes[case.best], case.modes["frozen"]
     if math.isinf(best["iae"]):
-        return f"No mode will do with {processor(case)}: the loop diverges in all of them."
+        return f"No mode will do with {processor(case)}: the loop diverges in all that fit."
     if best["deadline_misses"]:
         return f"No mode meets the deadlines with {processor(case)}; {_clock_needed(frozen)} with frozen weights."
     if case.best == "frozen":
-        gain = "no mode that meets the deadlines does clearly better"
+        gain = "no mode that fits and meets the deadlines does clearly better"
     else:
         gain = f"its error is {best['iae'] / frozen['iae']:.2f} of that with frozen weights"
     return f"{ADVICE[case.best]} with {processor(case)}: {gain}, and {_clock_needed(best)}."

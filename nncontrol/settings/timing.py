@@ -1,9 +1,10 @@
 """The keys that say when things happen: the processor, the way of learning and the link to a host."""
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from nncontrol.compiler.program import Arithmetic
 from nncontrol.errors import suggestion
@@ -11,6 +12,8 @@ from nncontrol.settings.section import AnyCase, Interval, Seconds, Section
 from nncontrol.targets import TARGETS
 
 MAX_TASKS = 64
+FLASH_HERTZ = 24e6  # how fast flash can be read, as on an STM32F1 or G0
+MOST_WAIT_STATES = 2  # that are felt: parts that need more have a cache
 Mode = Literal["online", "background", "batch", "host", "frozen"]
 
 
@@ -56,6 +59,9 @@ class Cpu(Section):
     arithmetic: Annotated[Arithmetic, AnyCase] = "float64"
     target: str | None = None
     clock: Annotated[float, BeforeValidator(_parse_clock), Field(ge=1e3, le=1e11)] | None = None
+    wait_states: int | None = Field(default=None, ge=0, le=15)
+    flash: PositiveInt | None = None  # the bytes that the controller may take
+    ram: PositiveInt | None = None
     step_time: Cost | None = None
     learn_time: Cost | None = None
     jitter: Seconds = 0.0
@@ -68,6 +74,14 @@ class Cpu(Section):
         """The clock that was given, or else the target's usual one."""
         return self.clock or (TARGETS[self.target].clock if self.target else None)
 
+    @property
+    def flash_wait_states(self) -> int:
+        """Those that were given, or else what is usual at this clock."""
+        if self.wait_states is not None:
+            return self.wait_states
+        usual = min(math.ceil((self.hertz or FLASH_HERTZ) / FLASH_HERTZ) - 1, MOST_WAIT_STATES)
+        return 0 if self.target == "atmega328p" else usual
+
     @field_validator("target")
     @classmethod
     def _known(cls, target: str | None) -> str | None:
@@ -77,8 +91,9 @@ class Cpu(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.clock and not self.target:
-            raise ValueError(f"a clock needs a target to count cycles for; choose from {', '.join(TARGETS)}")
+        if (self.clock or self.wait_states is not None) and not self.target:
+            given = "a clock" if self.clock else "wait_states"
+            raise ValueError(f"{given} needs a target to count cycles for; choose from {', '.join(TARGETS)}")
         return self
 
 

@@ -1,5 +1,6 @@
 """The converters between a plant's units and a controller's ports."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from nncontrol.errors import InputError
 if TYPE_CHECKING:
     from nncontrol.scenario import Scenario
 
-DEFAULT_BITS = 16
+DEFAULT_BITS, MOST_BITS = 16, 24
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,8 @@ class Converters:
 
 def converters(scenario: "Scenario", counts: bool) -> Converters:
     settings, plant = scenario.settings, scenario.plant
-    sensor_bits, actuator_bits = (
-        part.bits or (DEFAULT_BITS if counts else None) for part in (settings.sensor, settings.actuator)
-    )
+    sensor_bits = settings.sensor.bits or (_bits_for_encoder(scenario) if counts else None)
+    actuator_bits = settings.actuator.bits or (DEFAULT_BITS if counts else None)
     extra = np.reshape(list(settings.sensor.disturbances.values()), (-1, 2))
     if (extra[:, 0] >= extra[:, 1]).any():
         raise InputError("sensor.disturbances: each range must be [low, high]")
@@ -70,6 +70,16 @@ def converters(scenario: "Scenario", counts: bool) -> Converters:
         Converter(sensed, sensor_bits, counts),
         Converter(plant.input, actuator_bits, counts),
     )
+
+
+def _bits_for_encoder(scenario: "Scenario") -> int:
+    """The default, unless that would be coarser than the encoder."""
+    encoder, output = scenario.settings.sensor.encoder, scenario.plant.output
+    if not encoder:
+        return DEFAULT_BITS
+    step = encoder.resolution / (scenario.settings.period if encoder.speed else 1)
+    steps = min(float(np.max(output.high - output.low)) / step, 2.0**MOST_BITS - 1)
+    return max(DEFAULT_BITS, math.ceil(steps).bit_length())
 
 
 def per_channel(value: Any, channels: int, key: str) -> np.ndarray:

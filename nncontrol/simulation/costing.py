@@ -1,4 +1,4 @@
-"""What a scenario's controller asks of its processor: time and memory."""
+"""What a scenario's controller asks of its processor: time, and bytes to move."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from nncontrol.compiler.module import variables
 from nncontrol.compiler.native import in_arithmetic
 from nncontrol.compiler.program import Arithmetic, Program, Variable
+from nncontrol.controllers.unit import ControlUnit
 from nncontrol.settings import timing
 from nncontrol.simulation import assembly
 from nncontrol.simulation.clock import Clock
@@ -16,20 +17,35 @@ if TYPE_CHECKING:
     from nncontrol.scenario import Scenario
 
 CYCLES_TO_COPY_A_BYTE = {"atmega328p": 8}  # and 2 elsewhere
+STALLS_A_CYCLE = 0.2  # for each wait state: twice the jumps and reads of constants, which no prefetch buffer hides
+MARGIN = 0.25  # for the estimate's own error, another compiler and the entry to an interrupt
 
 
 def cycles(scenario: "Scenario", target: str) -> dict[str, int]:
-    """The estimated worst case of `step` and `learn`, as they would be exported."""
+    """The estimated slowest paths of `step` and `learn`, built at -Os, with no wait states."""
     from nncontrol.compiler import cost
 
-    unit = assembly.control_unit(scenario, assembly.converters(scenario, counts=True), pretrained=False)
-    arithmetic: Arithmetic = "fixed" if scenario.settings.cpu.arithmetic == "fixed" else "float32"
+    unit, arithmetic = exported_unit(scenario), costed_arithmetic(scenario)
 
     def count() -> dict[str, int]:
         program = in_arithmetic(unit.traced(), arithmetic)
         return {function: cost.cycles(program, function, target) for function in program.functions}
 
     return reused((unit, arithmetic, target), count, data=variables(unit).values())
+
+
+def exported_unit(scenario: "Scenario") -> ControlUnit:
+    return assembly.control_unit(scenario, assembly.converters(scenario, counts=True), pretrained=False)
+
+
+def costed_arithmetic(scenario: "Scenario") -> Arithmetic:
+    return "fixed" if scenario.settings.cpu.arithmetic == "fixed" else "float32"
+
+
+def budgeted_seconds(cpu: timing.Cpu, cycles: float) -> float:
+    """The time to allow for so many estimated cycles on a real part."""
+    assert cpu.hertz
+    return cycles * (1 + STALLS_A_CYCLE * cpu.flash_wait_states) * (1 + MARGIN) / cpu.hertz
 
 
 def workload(scenario: "Scenario", program: Program, clock: Clock) -> Workload:
@@ -41,11 +57,11 @@ def workload(scenario: "Scenario", program: Program, clock: Clock) -> Workload:
         return Cost(tuple(map(clock.units, cost if isinstance(cost, list) else [cost or 0])))
 
     step_time, learn_time, byte_time = cpu.step_time, cpu.learn_time, 0.0
-    if cpu.target and (hertz := cpu.hertz):
+    if cpu.target:
         estimates = cycles(scenario, cpu.target)
-        step_time = estimates["step"] / hertz if step_time is None else step_time
-        learn_time = estimates["learn"] / hertz if learn_time is None else learn_time
-        byte_time = CYCLES_TO_COPY_A_BYTE.get(cpu.target, 2) / hertz
+        step_time = budgeted_seconds(cpu, estimates["step"]) if step_time is None else step_time
+        learn_time = budgeted_seconds(cpu, estimates["learn"]) if learn_time is None else learn_time
+        byte_time = budgeted_seconds(cpu, CYCLES_TO_COPY_A_BYTE.get(cpu.target, 2))
 
     mode = learning.mode if program.functions["learn"] else "frozen"
     sample_bytes, weight_bytes = (
@@ -79,15 +95,6 @@ def workload(scenario: "Scenario", program: Program, clock: Clock) -> Workload:
         late=cpu.overrun == "late",
         latched=cpu.actuation == "latched",
     )
-
-
-def ram_bytes(program: Program, learner: Learner) -> int:
-    """The state that the chip must hold, without its stack."""
-    on_chip = ["step"] if learner.mode in ("frozen", "host") else ["step", "learn"]
-    used = {variable for name in on_chip for op in ("load", "store") for variable in program.accesses(name, op)}
-    state = size(variable for variable in used if variable.role in ("state", "sample", "weights"))
-    # Weights change whole: there is a copy to learn on or receive into, besides the one in use.
-    return state + (learner.queue * learner.sample_bytes + learner.weight_bytes if learner.queue else 0)
 
 
 def size(variables: Iterable[Variable]) -> int:

@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
 
+from nncontrol.compiler.native import in_arithmetic
 from nncontrol.errors import InputError
+from nncontrol.firmware import footprint
+from nncontrol.firmware.design import Design
+from nncontrol.firmware.from_scenario import draft_design
 from nncontrol.scenario import Scenario, load
-from nncontrol.settings.timing import Mode
+from nncontrol.settings.timing import FLASH_HERTZ, MOST_WAIT_STATES, Cpu, Mode
 from nncontrol.simulation import costing
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.recovery import ErrorProfile
@@ -34,7 +38,6 @@ class Run(NamedTuple):
     timing: dict[str, Any]
     profile: ErrorProfile
     workload: Workload
-    ram_bytes: int
 
 
 @dataclass
@@ -43,6 +46,8 @@ class Case:
 
     target: str | None
     clock: float | None
+    build: str  # what its execution times assume
+    limits: footprint.Limits
     modes: dict[str, dict[str, Any]] = field(default_factory=dict)
     runs: dict[str, list[Run]] = field(default_factory=dict)
 
@@ -51,14 +56,26 @@ class Case:
         figures = self.modes[mode]
         return not figures["deadline_misses"] and figures["other_misses"] <= self.modes["frozen"]["other_misses"]
 
+    def standing(self, mode: str) -> tuple[bool, bool]:
+        """To fit the memory matters most, since a faster clock cannot mend that."""
+        return self.modes[mode]["fits"], self.is_timely(mode)
+
     @property
     def best(self) -> str:
-        timely = [mode for mode in SIMPLEST_FIRST if self.is_timely(mode)] or list(SIMPLEST_FIRST)
-        lowest = min(self.modes[mode]["iae"] for mode in timely)
-        return next(mode for mode in timely if self.modes[mode]["iae"] <= WORTH_HAVING * lowest)
+        highest = max(map(self.standing, MODES))
+        return self._simplest_good([mode for mode in SIMPLEST_FIRST if self.standing(mode) == highest])
+
+    @property
+    def best_with_more_memory(self) -> str:
+        return self._simplest_good([mode for mode in SIMPLEST_FIRST if self.is_timely(mode) or mode == self.best])
 
     def summary(self) -> dict[str, Any]:
-        return {"target": self.target, "clock": self.clock, "best": self.best, "modes": self.modes}
+        processor = {"target": self.target, "clock": self.clock, "build": self.build, "limits": self.limits}
+        return processor | {"best": self.best, "modes": self.modes}
+
+    def _simplest_good(self, modes: list[str]) -> str:
+        lowest = min(self.modes[mode]["iae"] for mode in modes)
+        return next(mode for mode in modes if self.modes[mode]["iae"] <= WORTH_HAVING * lowest)
 
 
 @dataclass(repr=False)
@@ -76,9 +93,10 @@ class Latency:
     @property
     def chosen(self) -> Case:
         """The slowest processor that does about as well as any."""
-        timely = [case for case in self.cases if case.is_timely(case.best)] or self.cases
-        lowest = min(case.modes[case.best]["iae"] for case in timely)
-        good = [case for case in timely if case.modes[case.best]["iae"] <= WORTH_HAVING * lowest]
+        highest = max(case.standing(case.best) for case in self.cases)
+        able = [case for case in self.cases if case.standing(case.best) == highest]
+        lowest = min(case.modes[case.best]["iae"] for case in able)
+        good = [case for case in able if case.modes[case.best]["iae"] <= WORTH_HAVING * lowest]
         return min(good, key=lambda case: case.clock or 0)
 
     def summary(self) -> dict[str, Any]:
@@ -149,8 +167,9 @@ def latency(
         for i in range(seeds)
     ]
     runs = iter(list(run_each(_measure, loaded, variants, scheduler=scheduler, progress=progress)))
+    designs = _designs(loaded.with_settings(processors[0]))
     cases = [
-        _case(loaded.with_settings(processor), {mode: list(itertools.islice(runs, seeds)) for mode in MODES})
+        _case(loaded.with_settings(processor), {mode: list(itertools.islice(runs, seeds)) for mode in MODES}, designs)
         for processor in processors
     ]
     if not cases[0].runs["frozen"][0].profile.event:
@@ -174,11 +193,13 @@ def _processors(
         scaled = [{f"cpu.{key}": _scaled(own[key], cpu.clock / hz) for key in own} | {"cpu.clock": hz} for hz in given]
         return scaled, ["The measured execution times are scaled with the clock."]
     assumptions = [] if targets or cpu.target else [f"The scenario names no processor, so {COMMON_TARGET} is assumed."]
-    assumptions.append("Execution times are worst cases estimated from the controller's operations, not measured.")
+    assumptions.append("Execution times are estimated from the controller's slowest path, not measured.")
     assumptions += ["The scenario's measured times are for its own processor, and are not used."] * measured
     speeds: Sequence[float | str | None] = clocks if clocks else [cpu.clock]
+    another_part = dict.fromkeys(("cpu.flash", "cpu.ram", "cpu.wait_states"))
     processors = [
         {"cpu.target": target, "cpu.clock": clock, "cpu.step_time": None, "cpu.learn_time": None}
+        | (another_part if cpu.target and target.lower() != cpu.target else {})
         for target in targets or [cpu.target or COMMON_TARGET]
         for clock in speeds
     ]
@@ -197,30 +218,61 @@ def _measure(scenario: Scenario) -> Run:
     after = simulation.window(profile.event * scenario.settings.period, scenario.settings.duration)
     result = simulation.run()
     iae = math.inf if result.divergence else after.metrics()["iae"]
-    ram = costing.ram_bytes(simulation.traced, simulation.workload.learner)
-    return Run(iae, result.timing or {}, profile, simulation.workload, ram)
+    return Run(iae, result.timing or {}, profile, simulation.workload)
 
 
-def _case(scenario: Scenario, runs: dict[str, list[Run]]) -> Case:
+def _case(scenario: Scenario, runs: dict[str, list[Run]], designs: dict[str, Design]) -> Case:
     cpu = scenario.settings.cpu
-    case = Case(cpu.target, cpu.hertz, runs=runs)
+    case = Case(cpu.target, cpu.hertz, _build(scenario), footprint.limits_of(cpu.target, cpu.flash, cpu.ram), runs=runs)
     usual = [run.profile.usual_error for run in runs["frozen"]]  # one yardstick for all the modes
     for mode, own in runs.items():
         errors = [run.iae for run in own]
         recoveries = [run.profile.recovery_time(level) for run, level in zip(own, usual, strict=True)]
-        needed = _speed_needed(own[0].workload)
+        needed, memory = _speed_needed(own[0].workload), footprint.estimate(designs[mode], cpu.target)
         case.modes[mode] = {
             **{name: _median([run.timing[name] for run in own]) for name in TIMING_FIGURES},
             "other_misses": _median([sum(task["deadline_misses"] for task in run.timing["tasks"][1:]) for run in own]),
             "recovery_time": _median(recoveries),
-            "ram_bytes": own[0].ram_bytes,
+            "ram_bytes": memory["state_bytes"],
+            "stack_bytes": memory["stack_bytes"],
+            "flash_bytes": memory["flash_bytes"],
+            "fits": not footprint.excess(memory, case.limits),
             "iae": _median(errors),
             "iae_best": min(errors),
             "iae_worst": max(errors),
             "speed_needed": needed,
-            "slowest_clock": needed * case.clock if case.clock and cpu.step_time is cpu.learn_time is None else None,
+            "slowest_clock": _slowest_clock(cpu, needed),
         }
     return case
+
+
+def _build(scenario: Scenario) -> str:
+    cpu = scenario.settings.cpu
+    given = [name for name in ("step", "learn") if getattr(cpu, f"{name}_time") is not None]
+    if not cpu.target or len(given) == 2:
+        return "that the given times are the worst, with your own margin in them"
+    arithmetic = costing.costed_arithmetic(scenario).replace("fixed", "fixed point")
+    stalls = f"{cpu.flash_wait_states or 'no'} flash wait state{'s' * (cpu.flash_wait_states != 1)}"
+    estimated = f"{arithmetic} built at -Os, {stalls} and a margin of {costing.MARGIN:.0%}"
+    return f"the given time for {given[0]}, and otherwise {estimated}" if given else estimated
+
+
+def _designs(scenario: Scenario) -> dict[str, Design]:
+    """Each mode as `export` would size it, so that a mode that is advised is not refused."""
+    program = in_arithmetic(costing.exported_unit(scenario).traced(), costing.costed_arithmetic(scenario))
+    return {mode: draft_design(scenario.with_settings({"learning.mode": mode}), program) for mode in MODES}
+
+
+def _slowest_clock(cpu: Cpu, speed_needed: float) -> float | None:
+    """The least clock from which on the deadlines are met. A faster one may bring another wait state."""
+    if not cpu.hertz or cpu.step_time is not None or cpu.learn_time is not None:
+        return None
+    cycles_a_second, slowest = speed_needed / costing.budgeted_seconds(cpu, 1), 0.0
+    for band in range(MOST_WAIT_STATES + 1):
+        start, end = band * FLASH_HERTZ, (band + 1) * FLASH_HERTZ
+        needed = end * costing.budgeted_seconds(cpu.model_copy(update={"clock": end}), cycles_a_second)
+        slowest = needed if needed > start else slowest
+    return slowest
 
 
 def _median(values: Sequence[float | None]) -> float:
