@@ -188,7 +188,9 @@ def test_a_replayed_schedule_equals_the_event_by_event_run(mode, overrun):
 
 def test_execution_times_scale_with_the_clock():
     fast, slow = (
-        nncontrol.load("arm", {"cpu": {"target": "cortex-m3", "clock": clock}, "duration": 1}).run().timing
+        nncontrol.load("arm", {"cpu": {"target": "cortex-m3", "clock": clock, "wait_states": 0}, "duration": 1})
+        .run()
+        .timing
         for clock in ("72 MHz", 18e6)
     )
     assert slow["delay_max"] == pytest.approx(4 * fast["delay_max"], rel=1e-3)

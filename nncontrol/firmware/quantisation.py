@@ -67,7 +67,7 @@ def compare_tracking(result: Result, as_written: Scenario) -> dict[str, Any]:
     format, cpu = result.scenario.settings.cpu.arithmetic, as_written.settings.cpu
     arithmetic = "fixed point" if format == "fixed" else format
     in_float = result.scenario.with_settings({"cpu.arithmetic": "float64"} | _same_timing(result))
-    ideal = in_float.run(trace=False)
+    ideal = Simulation(in_float, trace=False).run()
     if result.divergence:
         blame = "in float64 too" if ideal.divergence else "but not in float64"
         raise InputError(f"not exported: the scenario diverges in {arithmetic}, {blame}. {result.divergence}")
@@ -80,7 +80,7 @@ def compare_tracking(result: Result, as_written: Scenario) -> dict[str, Any]:
         )
     runs: dict[str, Result] = {format: result, "float64": ideal}
     if cpu.arithmetic != format and (cpu.target or cpu.arithmetic != "float64"):
-        runs["as written"] = as_written.run(trace=False)
+        runs["as written"] = Simulation(as_written, trace=False).run()
         if loss := _loss(result, runs["as written"]):
             raise InputError(
                 f"not exported: in {arithmetic} it does not track as the scenario does. {loss} in {cpu.arithmetic}; "
