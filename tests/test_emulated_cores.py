@@ -95,7 +95,7 @@ def test_avr_cycles_are_exact_and_a_crash_is_a_mismatch(folder, tmp_path):
 
 @pytest.mark.parametrize("mode", ["background", "batch"])
 def test_a_step_that_interrupts_learning_sees_the_old_weights_or_the_new(mode, tmp_path):
-    scenario = heater({"learning": {"mode": mode, "batch": 3, "epochs": 2}, "cpu.arithmetic": "fixed"})
+    scenario = heater({"learning.mode": mode, "learning.batch": 3, "learning.epochs": 2, "cpu.arithmetic": "fixed"})
     nncontrol.export(scenario, tmp_path)
     interface, toolchain = read_interface(tmp_path), find_toolchain("cortex-m0plus")
     board = boards.Board.of(boards.build(tmp_path, interface, toolchain, tmp_path)[0], interface, toolchain, tmp_path)

@@ -81,7 +81,7 @@ def test_a_restore_that_interrupts_learning_or_is_interrupted_by_it_is_whole_or_
         nncontrol.export(tmp_path / "net.npz", tmp_path, learn=True)
         before, learn = [], Call(functions_of(tmp_path)["train"], np.array([900, -700, 2000], "<i2").tobytes())
     else:
-        scenario = heater({"learning": {"mode": mode, "batch": 3, "epochs": 1}, "cpu.arithmetic": "fixed"})
+        scenario = heater({"learning.mode": mode, "learning.batch": 3, "learning.epochs": 1, "cpu.arithmetic": "fixed"})
         nncontrol.export(scenario, tmp_path)
         learn, ticks = Call(functions_of(tmp_path)["learn"], b""), steps(tmp_path, scenario.run().counts())
         before = [call for tick in ticks[:480] for call in (learn, tick)]
