@@ -7,11 +7,14 @@ import hashlib
 import importlib.util
 import linecache
 import pkgutil
+import site
 import sys
+import sysconfig
 import threading
 import types
 import typing
 from collections.abc import Collection, Mapping
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +22,13 @@ import numpy as np
 import pydantic
 
 from nncontrol.compiler.module import Module, call_user_code
-from nncontrol.compiler.recorder import is_library
 from nncontrol.errors import InputError, suggestion
 
 PLANTS, CONTROLLERS = "nncontrol.plants", "nncontrol.controllers"
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _import_lock = threading.RLock()
 _imported: dict[Path, tuple[types.ModuleType, dict[Path, bytes]]] = {}
-_neighbours: dict[str, types.ModuleType] = {}
+_neighbours: dict[str, str | None] = {}  # the file of each; a package may have none
 
 
 def built_in(package: str) -> list[str]:
@@ -70,7 +73,7 @@ def import_file(path: Path, key: str) -> types.ModuleType:
         module, sources = _imported.get(path, (None, {}))
         if module is None or any(not file.is_file() or file.read_bytes() != text for file, text in sources.items()):
             module = _run_file(path)
-            files = [path, *(Path(str(neighbour.__file__)) for neighbour in _neighbours.values())]
+            files = [path, *(Path(file) for file in _neighbours.values() if file)]
             _imported[path] = module, {file: file.read_bytes() for file in files}
         return module
 
@@ -79,26 +82,51 @@ def _run_file(path: Path) -> types.ModuleType:
     for name in _neighbours:  # another folder's `constants` is not this one's
         sys.modules.pop(name, None)
     _neighbours.clear()
-    source, known = path.read_bytes(), set(sys.modules)
+    source = path.read_bytes()
     name = "nncontrol_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
     linecache.checkcache()
     importlib.invalidate_caches()
     sys.path.insert(0, str(path.parent))
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Neighbour)
     try:
         call_user_code(lambda: exec(compile(source, str(path), "exec"), vars(module)))
     finally:
+        sys.meta_path.remove(_Neighbour)
         sys.path.remove(str(path.parent))
-        for new in set(sys.modules) - known - {name}:
-            file, top = getattr(sys.modules[new], "__file__", None), path.parent / new.partition(".")[0]
-            if (
-                file
-                and (Path(file) == top.with_suffix(".py") or Path(file).is_relative_to(top))
-                and not is_library(file)
-            ):
-                _neighbours[new] = sys.modules[new]
     return module
+
+
+class _Neighbour(SourceFileLoader):
+    """Finds and loads the user's own modules that a file imports."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package = name.rpartition(".")[0]
+        if (package and package not in _neighbours) or not (spec := PathFinder.find_spec(name, path)):
+            return None
+        if not _is_users(name, spec.origin or next(iter(spec.submodule_search_locations or ()))):
+            return None
+        _neighbours[name] = spec.origin
+        if spec.origin and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = cls(name, spec.origin)
+        return spec
+
+    def get_code(self, fullname: str) -> types.CodeType:
+        """Never from a .pyc, which misses an edit of the same length within a second."""
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def is_users_module(name: str, namespace: Mapping[str, Any] | None = None) -> bool:
+    """Whether it is the user's own Python, in a file or a notebook, rather than an installed package's."""
+    file = (namespace or getattr(sys.modules.get(name), "__dict__", {})).get("__file__") or ""
+    return name == "__main__" or (file.endswith(".py") and _is_users(name, file))
+
+
+def _is_users(name: str, place: str) -> bool:
+    is_installed = place.startswith(_INSTALLED) or "site-packages" in place
+    return not is_installed and name.partition(".")[0] != "nncontrol"
 
 
 def build(

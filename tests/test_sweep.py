@@ -175,6 +175,13 @@ def test_the_users_own_file_is_kept():
     assert Path("out/runs.csv").read_text() == "mine"
 
 
+def test_an_earlier_sweeps_files_do_not_stay_beside_a_new_ones():
+    cli("--seeds", "3", "--traces")
+    Path("out/traces/2/trace.csv").write_text("mine")
+    interrupted(0.5)
+    assert {path.as_posix() for path in Path("out").rglob("[a-z]*.*")} == {"out/runs.csv", "out/traces/2/trace.csv"}
+
+
 def test_the_users_words_stay_words():
     words = ["=1+1", "<script>alert(1)</script>", "two\nlines $\\x$"]
     result = nncontrol.sweep("loop.toml", {"description": words}, out="out")

@@ -65,6 +65,7 @@ def _varied(grids: Sequence[str], ranges: Sequence[str]) -> dict[str, Any]:
 @click.option("--seeds", type=click.IntRange(min=1), default=1, metavar="N", help="Seeds for each setting.")
 @click.option("--metric", default="iae", show_default=True, help="What to rank and plot the settings by.")
 @click.option("--traces", is_flag=True, help="Keep each run's trace too.")
+@click.option("--retune", is_flag=True, help="With no gains given, tune a PID for each setting, not one for all.")
 @out_option("Write runs.csv, a plot and a report here. An interrupted sweep carries on.", required=True)
 @scheduler_option
 @set_option

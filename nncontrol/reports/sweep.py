@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from nncontrol.files import to_json, write_files
 from nncontrol.reports import html
 from nncontrol.reports.tables import table
+from nncontrol.reports.tune import assignment
 from nncontrol.wording import counted
 
 if TYPE_CHECKING:
@@ -42,6 +43,12 @@ def _ranking(sweep: "Sweep") -> html.Table:
 
 def _notes(sweep: "Sweep") -> list[str]:
     notes = [f"{sweep.diverged:,} of the runs diverged."] if sweep.diverged else []
+    if sweep.derived:
+        unvaried = ", except where varied" * any(key.startswith(tuple(sweep.derived)) for key in sweep.plan.keys)
+        lines = (assignment(key, value) for key, value in sweep.derived.items())
+        notes += [f"Worked out once for the scenario as written, and the same in every run{unvaried}:", *lines]
+    if sweep.retuned:
+        notes.append("Where a setting gives no gains, it has a PID tuned for it.")
     return notes + ([f"Carried on after {sweep.resumed:,} finished runs."] if sweep.resumed else [])
 
 

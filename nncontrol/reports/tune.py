@@ -1,6 +1,6 @@
 """A tuned PID, in words."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nncontrol.reports import html
 from nncontrol.reports.tables import table
@@ -12,17 +12,19 @@ EASED = "No PID was found within the limits, as is usual for an unstable plant, 
 
 
 def text(tuning: "Tuning") -> str:
-    return "\n\n".join([f"[controller]\n{_pid(tuning)}", table(*_margins(tuning)), *_notes(tuning)])
+    return "\n\n".join([f"[controller]\n{assignment('pid', tuning.pid)}", table(*_margins(tuning)), *_notes(tuning)])
 
 
 def parts(tuning: "Tuning", picture: "html.Part") -> list["html.Part"]:
     repeat = html.Details("To repeat it", tuning.scenario.provenance())
-    return [_pid(tuning), _margins(tuning), *_notes(tuning), picture, repeat]
+    return [assignment("pid", tuning.pid), _margins(tuning), *_notes(tuning), picture, repeat]
 
 
-def _pid(tuning: "Tuning") -> str:
-    gains = ", ".join(f"{name} = {gain}" for name, gain in tuning.pid.items())
-    return f"pid = {{ {gains} }}"
+def assignment(key: str, value: Any) -> str:
+    """As a line of a scenario file."""
+    if isinstance(value, dict):
+        value = f"{{ {', '.join(assignment(*item) for item in value.items())} }}"
+    return f"{key} = {value}"
 
 
 def _margins(tuning: "Tuning") -> html.Table:

@@ -17,6 +17,7 @@ from nncontrol.settings.reading import read_toml
 from nncontrol.studies.check.baseline import SUFFIX, Baseline, baseline_path, read_baseline, recorded
 from nncontrol.studies.check.figures import GAP, Figures, Run, measure, seeds_of, summarised
 from nncontrol.studies.check.result import Check, Row, Verdict
+from nncontrol.studies.derived import derived_settings
 from nncontrol.studies.runs import run_each
 
 Source = str | Path | Scenario
@@ -63,7 +64,8 @@ def check(
     run = functools.partial(run_each, scheduler=scheduler, progress=told)
     for name, scenario in scenarios.items():
         try:
-            verdict, baseline = _judge(name, scenario, baselines[name], update, run)
+            derived = derived_settings(scenario, [scenario], scheduler)
+            verdict, baseline = _judge(name, load(scenario, derived), baselines[name], update, run)
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
         result.verdicts.append(verdict)

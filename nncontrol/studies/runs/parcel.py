@@ -6,9 +6,7 @@ import functools
 import hashlib
 import io
 import os
-import site
 import sys
-import sysconfig
 import threading
 import types
 from collections.abc import Callable, Mapping
@@ -24,7 +22,6 @@ from nncontrol.files import write_atomically
 from nncontrol.scenario import Scenario
 
 MAX_ATTACHED_BYTES = 256 * 2**20
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _registry_lock = threading.Lock()
 
 
@@ -42,7 +39,7 @@ class Attachment:
 
 def _copy_of(name: str, content: bytes) -> str:
     path = cache_folder() / "attachments" / hashlib.sha256(content).hexdigest()[:24] / name
-    if not path.exists():
+    if not path.exists() or path.read_bytes() != content:
         write_atomically(path, content)
     return str(path)
 
@@ -67,7 +64,6 @@ class _Packer(cloudpickle.Pickler):
     def __init__(self, attach: bool) -> None:
         self.buffer, self.attach = io.BytesIO(), attach
         self.own = {name: module for name, module in list(sys.modules.items()) if _is_users(name, module)}
-        self.sources: set[bytes] = set()
         super().__init__(self.buffer)
 
     def pack(self, thing: Any) -> bytes:
@@ -82,15 +78,8 @@ class _Packer(cloudpickle.Pickler):
         if isinstance(thing, Scenario):
             tables = portable(thing.tables, thing.folder, attach=self.attach)
             return functools.partial(Scenario, path=thing.path), (tables,)
-        if isinstance(thing, Attachment):
-            self.sources.add(thing.path.read_bytes())
-        elif isinstance(thing, types.ModuleType) and thing.__name__ in self.own:
-            self.sources.add(_source(str(thing.__file__)))
-        elif callable(thing) and getattr(thing, "__module__", None) in ("__main__", *self.own):
-            if isinstance(thing, types.FunctionType):
-                code = thing.__code__
-                self.sources.add(_source(code.co_filename) or code.co_code + repr(_constants(code)).encode())
-            elif isinstance(thing, type):
+        if callable(thing) and getattr(thing, "__module__", None) in ("__main__", *self.own):
+            if isinstance(thing, type):
                 _look_up_types(thing)
             elif hasattr(thing, "cache_parameters"):  # functools would pickle it by name
                 return _cached, (thing.__wrapped__, thing.cache_parameters())
@@ -109,33 +98,11 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callabl
     return functools.lru_cache(**parameters)(function)
 
 
-def _constants(code: types.CodeType) -> list[Any]:
-    return [_constants(item) if isinstance(item, types.CodeType) else item for item in code.co_consts]
-
-
-def _source(file: str) -> bytes:
-    """Nothing, for code that was typed into a notebook."""
-    try:
-        return Path(file).read_bytes()
-    except OSError:
-        return b""
-
-
 def _is_users(name: str, module: Any) -> bool:
-    if type(module) is not types.ModuleType or module.__name__ != name or name.partition(".")[0] == "nncontrol":
-        return False
-    file = vars(module).get("__file__") or ""
-    return file.endswith(".py") and not file.startswith(_INSTALLED) and "site-packages" not in file
+    is_named_so = type(module) is types.ModuleType and module.__name__ == name
+    return is_named_so and catalog.is_users_module(name)
 
 
 def pack(thing: Any, *, attach: bool = False) -> bytes:
     """For `pickle.loads`. With `attach` it needs none of this machine's files."""
     return _Packer(attach).pack(thing)
-
-
-def digest_of_sources(thing: Any) -> str:
-    """Changes with any of the user's code, or any data file, that `thing` would take along."""
-    packer = _Packer(attach=True)
-    with contextlib.suppress(Exception):  # what cannot be pickled still runs here; keep what was found before it
-        packer.pack(thing)
-    return hashlib.sha256(b"\0".join(sorted(packer.sources))).hexdigest()

@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from nncontrol.errors import InputError
-from nncontrol.files import write_files
+from nncontrol.files import LEDGER, check_writable, write_files
 
 VERSION = 2
 SEAL, SEAL_BYTES = b"%08x ", 9  # begins each line: the CRC-32 of all rows up to its own
@@ -69,15 +69,38 @@ class Journal:
             self._publish_so_far()
             self.publish_at = time.monotonic() + max(PUBLISH_SECONDS, (time.monotonic() - started) / PUBLISH_SHARE)
 
+    def clear_earlier(self, names: Sequence[str]) -> None:
+        """Remove these files and the traces, where an earlier sweep wrote them and nobody has edited them."""
+        traces = list(self.folder.glob("traces/*/trace.csv"))
+        for path in (*traces, *(self.folder / name for name in names)):
+            with contextlib.suppress(OSError, InputError):
+                check_writable(path.parent, [path.name])
+                path.unlink()
+                if path.parent != self.folder:
+                    (path.parent / LEDGER).unlink()
+                    path.parent.rmdir()
+        if traces:  # a sweep that has lost its traces cannot carry on
+            for other in set(self.folder.glob(".sweep-*.part")) - {self.path}:
+                other.unlink()
+
+    def discard(self) -> None:
+        """Drop every row, from runs.csv too."""
+        self.file.truncate(0)
+        self.checksum = 0
+        self._publish()
+
     def content(self) -> Iterator[bytes]:
         """As runs.csv."""
         with self.path.open("rb") as file:
             yield from (line[SEAL_BYTES:] for line in file if line.endswith(b"\n"))
 
     def _publish_so_far(self) -> None:
+        if self.path.exists() and self.path.stat().st_size:
+            self._publish()
+
+    def _publish(self) -> None:
         with contextlib.suppress(OSError, InputError):  # it may be open in a spreadsheet
-            if self.path.stat().st_size:
-                write_files(self.folder, {"runs.csv": self.content()})
+            write_files(self.folder, {"runs.csv": self.content()})
 
 
 def label(value: Any) -> Any:

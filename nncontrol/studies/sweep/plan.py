@@ -77,15 +77,28 @@ class Plan(Sequence[dict[str, Any]]):
                 yield first | {key: value}
 
 
-class Remainder(Sequence[dict[str, Any]]):
-    def __init__(self, plan: Plan, done: int) -> None:
-        self.plan, self.runs = plan, range(done, len(plan))
+class Runs(Sequence[dict[str, Any]]):
+    """Some of a plan's runs, as overrides for a scenario that has the `derived` settings."""
+
+    def __init__(self, plan: Plan, runs: range, derived: Mapping[str, Any]) -> None:
+        self.plan, self.runs, self.derived = plan, runs, derived
 
     def __len__(self) -> int:
         return len(self.runs)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.plan[self.runs[index]]
+        return keeping(self.derived, self.plan[self.runs[index]])
+
+
+def keeping(derived: Mapping[str, Any], setting: dict[str, Any]) -> dict[str, Any]:
+    """The setting, with each derived key put back where it would remove it, as by replacing its whole table."""
+    for key, value in derived.items():
+        table, _, name = key.partition(".")
+        if isinstance(setting.get(table), Mapping):
+            setting = setting | {table: {name: value, **setting[table]}}
+        if key in setting and setting[key] is None:
+            setting = setting | {key: value}
+    return setting
 
 
 def listed(key: str, values: Any) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nncontrol.scenario import Scenario
 from nncontrol.studies.sweep.journal import label
-from nncontrol.studies.sweep.plan import Plan
+from nncontrol.studies.sweep.plan import Plan, keeping
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +25,8 @@ class Sweep:
     plan: Plan
     metric: str  # that settings are ranked by
     figures: dict[str, np.ndarray]
+    derived: dict[str, Any]  # the keys that the scenario left open, such as its PID, as all the runs have them
+    retuned: bool  # whether each setting derived its own instead
     resumed: int = 0  # runs that an interrupted sweep had finished
 
     def __len__(self) -> int:
@@ -63,11 +65,14 @@ class Sweep:
     @property
     def best(self) -> dict[str, Any]:
         """As overrides for `load`."""
-        return self.plan.setting(int(self.ranking[0]))
+        return self._overrides(0)
 
     @property
     def worst(self) -> dict[str, Any]:
-        return self.plan.setting(int(self.ranking[-1]))
+        return self._overrides(-1)
+
+    def _overrides(self, place: int) -> dict[str, Any]:
+        return self.derived | keeping(self.derived, self.plan.setting(int(self.ranking[place])))
 
     def summary(self) -> dict[str, Any]:
         """What sweep.json holds: the outcome, and all that is needed to repeat it."""
@@ -80,7 +85,19 @@ class Sweep:
             "metric": self.metric,
             "best": self.ranked(0),
             "worst": self.ranked(-1),
-            **definition(self.scenario, self.plan),
+            **self.definition(),
+        }
+
+    def definition(self) -> dict[str, Any]:
+        plan, seeds = self.plan, self.plan.seeds
+        return {
+            "vary": {key: list(map(label, values)) for key, values in plan.grid.items()},
+            "draw": {key: dataclasses.asdict(span) for key, span in plan.ranges.items()},
+            "draws": plan.draws,
+            "seeds": {"first": seeds[0], "count": len(seeds)} if isinstance(seeds, range) else list(seeds),
+            "derived": self.derived,
+            "retuned": self.retuned,
+            **self.scenario.provenance(),
         }
 
     def to_pandas(self) -> "DataFrame":
@@ -106,14 +123,3 @@ class Sweep:
         from nncontrol.reports import html, sweep
 
         return html.fragment(sweep.title(self), sweep.parts(self, self.plot()))
-
-
-def definition(scenario: Scenario, plan: Plan) -> dict[str, Any]:
-    seeds = plan.seeds
-    return {
-        "vary": {key: list(map(label, values)) for key, values in plan.grid.items()},
-        "draw": {key: dataclasses.asdict(span) for key, span in plan.ranges.items()},
-        "draws": plan.draws,
-        "seeds": {"first": seeds[0], "count": len(seeds)} if isinstance(seeds, range) else list(seeds),
-        **scenario.provenance(),
-    }

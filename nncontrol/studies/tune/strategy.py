@@ -8,7 +8,6 @@ import numpy as np
 from nncontrol.controllers.base import Gains
 from nncontrol.errors import InputError
 from nncontrol.simulation.linearise import Model, distinct, linearise
-from nncontrol.simulation.plant_model import PlantModel
 from nncontrol.simulation.reuse import reusing_programs
 from nncontrol.studies.tune.margins import LinearLoops
 from nncontrol.studies.tune.search import Errors, Limits, crossovers, refine, search_linear
@@ -44,7 +43,7 @@ def find_pid(trial: Trial, sensitivity: float, noise: float) -> dict[str, Any]:
         return trial.errors([physical(gains) for gains in scaled])
 
     with reusing_programs():
-        budget = MOST_TICKS_IN_PYTHON if PlantModel(plant, trial.original.settings.solver).slow else MOST_TICKS
+        budget = MOST_TICKS_IN_PYTHON if trial.runs_in_python else MOST_TICKS
         start = _best_start(trial, limits, errors)
         if not start:
             raise InputError(

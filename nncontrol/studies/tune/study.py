@@ -1,20 +1,27 @@
 """The best PID for a scenario's plant, under a limit on peak sensitivity and one on noise in the command."""
 
 import contextlib
+import copy
 import json
 import math
+import zlib
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nncontrol.compiler.cache import cache_folder, digest
+from nncontrol.compiler.cache import cache_folder
 from nncontrol.controllers.base import Gains
 from nncontrol.errors import InputError
 from nncontrol.files import write_atomically
 from nncontrol.scenario import Scenario, load
+from nncontrol.simulation import assembly
+from nncontrol.simulation.equivalence import _operations
+from nncontrol.simulation.reuse import reused, reusing_programs
+from nncontrol.studies.runs.contents import digest_of_contents
 from nncontrol.studies.tune.trial import Trial
 
 if TYPE_CHECKING:
@@ -27,7 +34,8 @@ FORMAT_VERSION = 1
 SENSITIVITY, NOISE = 1.8, 0.02
 TOLERANCE = 1.005  # on the limits, for the rounding of the gains
 
-_remembered: dict[str, dict[str, Any]] = {}
+_remembered: dict[Any, dict[str, Any]] = {}
+_only_asking = ContextVar("only_asking", default=False)
 
 
 @dataclass(repr=False)
@@ -89,24 +97,65 @@ def tune(
     if not 0 < noise <= 1:
         raise InputError(f"noise: must be a share of the actuator's range, above 0 and at most 1, not {noise}")
     loaded = load(scenario, overrides)
-    trial = Trial(loaded, scheduler)
-    key = digest(trial.fingerprint(), repr((float(sensitivity), float(noise))))
-    if key not in _remembered:
-        path = cache_folder() / "tuned" / f"{key}.json"
-        try:
-            stored = json.loads(path.read_bytes())
-            found = {name: stored[name] for name in ("pid", "sensitivity", "noise", "operating_points")}
-        except (OSError, ValueError, KeyError, TypeError):
-            from nncontrol.studies.tune.strategy import find_pid  # here, because SciPy is slow to import
-
-            found = find_pid(trial, sensitivity, noise)
-            with contextlib.suppress(OSError):
-                write_atomically(path, json.dumps({"version": FORMAT_VERSION, **found}))
-        _remembered[key] = found
-    found = _remembered[key] | {"pid": dict(_remembered[key]["pid"])}
+    found = copy.deepcopy(_remembered_or_found(Trial(loaded, scheduler), float(sensitivity), float(noise)))
     return Tuning(loaded, **found, limits={"sensitivity": sensitivity, "noise": noise})
+
+
+def _remembered_or_found(trial: Trial, *limits: float) -> dict[str, Any]:
+    """Only a trace shows all that a plant computes, so the gains of one that runs in Python never go to disk."""
+    path = None
+    with contextlib.suppress(InputError):
+        operations = reused((trial.plant,), lambda: digest_of_contents(_operations(trial.plant)))
+        path = cache_folder() / "tuned" / f"{trial.fingerprint([operations, limits])}.json"
+        if found := _remembered.get(path) or _read(path):
+            return found
+    in_python = type(trial.plant.plant), trial.fingerprint([trial.plant.plant, limits])
+    if found := _remembered.get(in_python):
+        return found
+    from nncontrol.studies.tune.strategy import find_pid  # here, because SciPy is slow to import
+
+    with reusing_programs():
+        found, path = find_pid(trial, *limits), None if trial.runs_in_python else path
+    _remembered[path or in_python] = found
+    if path:
+        with contextlib.suppress(OSError):
+            write_atomically(path, json.dumps({"version": FORMAT_VERSION, "found": found, "seal": _seal(found)}))
+    return found
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    try:
+        stored = json.loads(path.read_bytes())
+        return stored["found"] if stored["seal"] == _seal(stored["found"]) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _seal(found: dict[str, Any]) -> int:
+    """One wrong digit would still be a PID."""
+    return zlib.crc32(json.dumps(found).encode())
+
+
+class _GainsWanted(BaseException):
+    """Not an Exception, which would be taken for a mistake in the user's law."""
 
 
 def tuned_gains(scenario: Scenario) -> Gains:
     """For a scenario that gives none: a vector of each gain, with an element for each loop."""
+    if _only_asking.get():
+        raise _GainsWanted
     return Gains(**{name: np.atleast_1d(np.array(gain, float)) for name, gain in tune(scenario).pid.items()})
+
+
+def needs_tuning(scenario: Scenario) -> bool:
+    """Whether it gives no gains, and its controller wants some. Only setting that up can tell."""
+    if scenario.settings.controller.pid:
+        return False
+    token = _only_asking.set(True)
+    try:
+        assembly.control_unit(scenario, assembly.converters(scenario, counts=False), pretrained=False)
+    except _GainsWanted:
+        return True
+    finally:
+        _only_asking.reset(token)
+    return False

@@ -2,8 +2,6 @@
 
 import copy
 import functools
-import inspect
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol import __version__
 from nncontrol.compiler import cache
-from nncontrol.compiler.module import call_user_code
 from nncontrol.controllers.base import Gains
 from nncontrol.controllers.reference_model import lag_gain
-from nncontrol.errors import InputError
 from nncontrol.scenario import Scenario
+from nncontrol.simulation import linearise
 from nncontrol.simulation.converters import per_channel
+from nncontrol.simulation.plant_model import plant_model
 from nncontrol.studies.runs import run_each
+from nncontrol.studies.runs.contents import digest_of_contents
 from nncontrol.studies.tune.course import Course, Table, holdable_course
 
 CYCLES = 16  # of the reference: steps, periods or sweeps
@@ -27,6 +27,7 @@ FEWEST_TICKS, USUAL_TICKS, MOST_TICKS = 500, 5000, 60_000
 LOAD = 0.04  # of the actuator's range
 LOADS = ((0.2, 1), (0.6, -1))  # when each starts, as a share of the run, and its sign; each lasts a fifth of the run
 ASSUMED_BITS = 12  # of a sensor that is given as ideal, or the noise limit would limit nothing
+TUNER = (*sorted(Path(__file__).parent.glob("*.py")), Path(linearise.__file__))
 
 
 def pid_table(gains: Gains) -> dict[str, Any]:
@@ -57,13 +58,12 @@ class Trial:
         time = np.arange(self.ticks)[:, None] * self.period
         outputs = len(self.plant.output.low)
         self.setpoints = np.broadcast_to(scenario.reference.at(time, 0, outputs), (self.ticks, outputs))
+        listed = [scenario.reference.extremes(), getattr(scenario.reference, "values", [])]
+        self.visited = np.vstack([_rows(values, outputs) for values in listed])  # in the whole scenario
 
     @functools.cached_property
     def course(self) -> Course:
-        reference = self.original.reference
-        listed = [*reference.extremes(), *getattr(reference, "values", ())]
-        visited = np.array([np.broadcast_to(value, self.setpoints.shape[1]) for value in listed])
-        return holdable_course(self.plant, self.setpoints, visited)
+        return holdable_course(self.plant, self.setpoints, self.visited)
 
     def scenario(self, gains: Gains, changes: dict[str, Any] | None = None) -> Scenario:
         span, duration = 2 * self.plant.input.half_span, self.tables["duration"]
@@ -127,32 +127,22 @@ class Trial:
             step = np.hypot(step, counted / half_span)
         return np.hypot(noise, step / math.sqrt(12))
 
-    def fingerprint(self) -> str:
-        """Changes with anything that the tuning depends on: the settings, the plant's source and what it computes."""
-        plant, rng = copy.deepcopy(self.plant), np.random.default_rng(0)
-        answers = [
-            *plant.input,
-            *plant.output,
-            plant.initial_state,
-            plant.initial_input,
-            plant.dead_time,
-            plant.period or 0,
-        ]
-        for reach in (0.0, 0.01, 0.1, 0.5):
-            x = plant.initial_state + reach * rng.random(len(plant.initial_state)) * (abs(plant.initial_state) + 0.1)
-            u = plant.input.physical(rng.uniform(-1, 1, len(plant.initial_input)))
-            try:
-                with np.errstate(all="ignore"):
-                    answers += [call_user_code(plant.observe, x), call_user_code(plant.evaluate, 0.0, x, u)]
-            except InputError:
-                continue
-        source = Path(getattr(inspect.getmodule(type(plant.plant)), "__file__", None) or "")
-        return cache.digest(
-            json.dumps(self.tables, default=repr, sort_keys=True),
-            source if source.is_file() else "",
-            np.hstack([*answers, self.setpoints[:: self.ticks // FEWEST_TICKS].ravel()]).tobytes().hex(),
-            *sorted(Path(__file__).parent.glob("*.py")),
-        )
+    @property
+    def runs_in_python(self) -> bool:
+        return bool(plant_model(self.plant, self.original.settings.solver).slow)
+
+    def fingerprint(self, equations: Any) -> str:
+        """Of all that the tuning depends on, given what stands for the plant's equations."""
+        settings = {key: table for key, table in self.tables.items() if key not in ("plant", "reference")}
+        reference = self.setpoints, self.visited, self.original.settings.reference.smoothing
+        contents = digest_of_contents([settings, reference, replace(self.plant, plant=equations)])
+        return cache.digest(contents, __version__, *TUNER)
+
+
+def _rows(values: Any, outputs: int) -> np.ndarray:
+    if isinstance(values, np.ndarray):
+        return values
+    return np.reshape([np.broadcast_to(value, outputs) for value in values], (-1, outputs))
 
 
 def _following(setpoints: Table, state: np.ndarray, command: np.ndarray, scenario: Scenario) -> Scenario:
