@@ -17,6 +17,7 @@ from nncontrol.controllers.reference_model import lag_gain
 from nncontrol.scenario import Scenario
 from nncontrol.simulation import linearise
 from nncontrol.simulation.converters import per_channel
+from nncontrol.simulation.description import Description
 from nncontrol.simulation.plant_model import plant_model
 from nncontrol.studies.runs import run_each
 from nncontrol.studies.runs.contents import digest_of_contents
@@ -43,8 +44,11 @@ class Trial:
         wanted = np.clip(CYCLES * cycle / settings.period, USUAL_TICKS, MOST_TICKS)
         self.ticks = int(min(max(settings.ticks, FEWEST_TICKS), wanted))
         self.period, self.plant, self.original = settings.period, scenario.plant, scenario
+        middle = self.plant.output.physical(0).tolist()
         self.tables: dict[str, Any] = {
-            **{key: scenario.tables[key] for key in ("period", "plant", "reference")},
+            **{key: scenario.tables[key] for key in ("period", "plant")},
+            # The course takes the place of this set point.
+            "reference": {"values": [middle], "smoothing": settings.reference.smoothing},
             "duration": self.ticks * settings.period,
             "solver": settings.solver,
             "controller": {"kind": "pid", "dead_time": 0.0},
@@ -74,7 +78,7 @@ class Trial:
         tables: dict[str, Any] = {key: table for key, table in self.tables.items() if table != {}}
         tables["events"] = events
         tables["controller"] = tables["controller"] | {"pid": pid_table(gains)}
-        return Scenario(tables, changes, path=self.original.path)
+        return self.original.with_settings(dict.fromkeys(self.original.tables) | tables | (changes or {}))
 
     def errors(self, pids: Sequence[Gains]) -> list[float]:
         """The IAE under each PID, with that of one more load, which lasts."""
@@ -92,8 +96,7 @@ class Trial:
         return np.array([np.diff(np.flatnonzero([True, *column, True])).max() - 1 for column in is_free.T])
 
     def _onto_course(self) -> Callable[[Scenario], Scenario]:
-        plant, setpoints = self.course.plant, Table(self.course.setpoints, self.period)
-        return functools.partial(_following, setpoints, plant.initial_state, plant.initial_input)
+        return functools.partial(_following, self.course.plant, Table(self.course.setpoints, self.period))
 
     def settle_latency(self) -> float:
         """The longest time from sampling to actuation under a PID. Later runs take it as fixed, which is quicker."""
@@ -133,9 +136,8 @@ class Trial:
 
     def fingerprint(self, equations: Any) -> str:
         """Of all that the tuning depends on, given what stands for the plant's equations."""
-        settings = {key: table for key, table in self.tables.items() if key not in ("plant", "reference")}
-        reference = self.setpoints, self.visited, self.original.settings.reference.smoothing
-        contents = digest_of_contents([settings, reference, replace(self.plant, plant=equations)])
+        settings = self.tables | {"plant": replace(self.plant, plant=equations)}
+        contents = digest_of_contents([settings, self.setpoints, self.visited])
         return cache.digest(contents, __version__, *TUNER)
 
 
@@ -145,11 +147,10 @@ def _rows(values: Any, outputs: int) -> np.ndarray:
     return np.reshape([np.broadcast_to(value, outputs) for value in values], (-1, outputs))
 
 
-def _following(setpoints: Table, state: np.ndarray, command: np.ndarray, scenario: Scenario) -> Scenario:
+def _following(plant: Description, setpoints: Table, scenario: Scenario) -> Scenario:
     """Not through its keys: a plant may work out its own start, and a table has a row for each tick."""
     scenario = copy.copy(scenario)
-    scenario.plant = replace(scenario.plant, initial_state=state, initial_input=command)
-    scenario.reference = setpoints
+    scenario.plant, scenario.reference = plant, setpoints
     return scenario
 
 
