@@ -25,7 +25,7 @@ TARGETS = {
     "cortex-m4": Target("Arm Cortex-M4", 512 * KIB, 128 * KIB, 64e6),
     "cortex-m4f": Target("Arm Cortex-M4 with a floating-point unit", 1024 * KIB, 192 * KIB, 64e6),
     "rv32imc": Target("32-bit RISC-V with multiplication", 1024 * KIB, 256 * KIB, 160e6),
-    "atmega328p": Target("8-bit AVR, as in the Arduino Uno", 32 * KIB, 2 * KIB, 16e6, 7 * KIB, 256),
+    "atmega328p": Target("8-bit AVR, as in the Arduino Uno", 32 * KIB, 2 * KIB, 16e6, 9 * KIB, 256),
 }
 
 
