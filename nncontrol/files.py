@@ -4,7 +4,6 @@ The files that are written together are a result, known by the JSON file among t
 run in its folder, and leaves a comparison there alone.
 """
 
-import contextlib
 import hashlib
 import json
 import uuid
@@ -86,22 +85,6 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
             )
 
 
-def remove_result(folder: Path, result: str) -> None:
-    """Remove the unedited files that were written together with the JSON file `result`."""
-    ledger = _read_ledger(folder)
-    if names := _parts_of(result, ledger):
-        _remove(folder, ledger, names)
-        _write_ledger(folder, ledger)
-
-
-def remove_written(tree: Path) -> None:
-    """Remove every unedited file that nncontrol wrote in or below a folder, and the folders that this empties."""
-    for path in list(tree.rglob(LEDGER)):
-        ledger = _read_ledger(path.parent)
-        _remove(path.parent, ledger, list(ledger.files))
-        _unlink_and_prune(path, tree.parent)
-
-
 def _parts_of(result: str, ledger: Ledger) -> set[str]:
     return {name for name, whole in ledger.results.items() if result and whole == result}
 
@@ -111,18 +94,9 @@ def _remove(folder: Path, ledger: Ledger, names: Iterable[str]) -> None:
         path = folder / name
         # A ledger may have come with someone else's folder, so it must not lead out of it.
         if folder.resolve() in path.resolve().parents and _is_ours(folder, name, ledger):
-            _unlink_and_prune(path, folder)
+            path.unlink(missing_ok=True)
         ledger.files.pop(name, None)
         ledger.results.pop(name, None)
-
-
-def _unlink_and_prune(path: Path, root: Path) -> None:
-    path.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # a folder that is not empty
-        for parent in path.parents:
-            if root not in parent.parents:
-                break
-            parent.rmdir()
 
 
 def _draft(path: Path, content: Content) -> Path:

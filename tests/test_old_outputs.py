@@ -8,7 +8,7 @@ import pytest
 from exported import heater, needs
 
 import nncontrol
-from nncontrol.files import LEDGER, remove_result, remove_written, write_files
+from nncontrol.files import LEDGER, write_files
 
 
 def names(folder):
@@ -33,16 +33,6 @@ def test_an_edited_file_stays_and_so_do_the_files_of_another_model(tmp_path):
     (tmp_path / "a.png").write_text("mine")
     write_files(tmp_path, {"a.json": "new"})
     assert names(tmp_path) == {"a.json", "a.png", "b.json", "b.png", "b-test.csv"}
-    remove_result(tmp_path, "b.json")
-    assert names(tmp_path) == {"a.json", "a.png"}
-
-
-def test_a_tree_of_outputs_goes_but_for_the_users_files(tmp_path):
-    for run in "123":
-        write_files(tmp_path / "traces" / run, {"trace.csv": "old"})
-    (tmp_path / "traces/2/trace.csv").write_text("mine")
-    remove_written(tmp_path / "traces")
-    assert names(tmp_path) == {"traces", "traces/2", "traces/2/trace.csv"}
 
 
 def test_a_ledger_cannot_remove_a_file_outside_its_folder(tmp_path):
