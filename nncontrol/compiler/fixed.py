@@ -9,12 +9,11 @@ import numpy as np
 
 from nncontrol.compiler import formats
 from nncontrol.compiler.formats import NARROW, WORD, Fixed
-from nncontrol.compiler.module import store
 from nncontrol.compiler.program import MATH, Node, Program, TraceError, Variable, walk
 from nncontrol.compiler.recorder import refuse
 from nncontrol.compiler.replay import rewrite, unchanged
 from nncontrol.compiler.tables import INTERPOLATION_BITS, TANH_DOMAIN, labelled, tabulate
-from nncontrol.compiler.value import Value, constant, emit, known
+from nncontrol.compiler.value import Value, constant, emit, known, store
 
 # Operations whose operands need no more fractional bits than their result.
 SAME_POINT = ("add", "subtract", "negative", "view", "join", "where", "minimum", "maximum", "clip")
@@ -82,8 +81,9 @@ class Conversion:
             case "to_integer", Fixed():
                 return formats.saturate(x, 0, *(int(np.clip(end, -WORD, WORD)) for end in (node.low, node.high)))
             case "floor", Fixed():
-                x = x.within(WORD)
-                return Fixed(x.counts // 2 ** min(x.point, 31), 0) if x.point > 0 else x
+                return _floor(x)
+            case "floor_divide", Fixed():
+                return _floor(formats.divide(*args))
             case "narrow", Fixed():
                 return _narrow(x, node.detail)
             case "add" | "subtract", Fixed():
@@ -115,6 +115,11 @@ def _at_common_point(node: Node, args: list[Any], wanted: int | None) -> Any:
     counts = [arg.at(point) if isinstance(arg, Fixed) else arg for arg in args]
     result = emit(node.op, counts, node.shape, "bool" if node.kind == "bool" else "int", node.detail)
     return result if node.kind == "bool" else Fixed(result, point)
+
+
+def _floor(x: Fixed) -> Fixed:
+    x = x.within(WORD)
+    return Fixed(x.counts // 2 ** min(x.point, 31), 0) if x.point > 0 else x
 
 
 def _view(node: Node, x: Fixed) -> Fixed:

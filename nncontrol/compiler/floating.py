@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from nncontrol.compiler.intervals import magnitude
-from nncontrol.compiler.module import store
 from nncontrol.compiler.program import MATH, Arithmetic, Array, Node, Program
 from nncontrol.compiler.recorder import refuse
 from nncontrol.compiler.replay import rewrite, unchanged
 from nncontrol.compiler.tables import labelled, tabulate
-from nncontrol.compiler.value import Value, constant, convert, emit
+from nncontrol.compiler.value import Value, constant, convert, elementwise, emit, store
 
 LARGEST_INTEGER = 2**31 - 1
 
@@ -38,6 +37,8 @@ def _rule(freestanding: bool, node: Node, args: list[Any]) -> Any:
             return _floor_to_integer(args[0] + 0.5)
         case "floor" if freestanding:
             result = convert(_floor_to_integer(args[0]), "real")
+        case "floor_divide" if freestanding and node.kind == "real":
+            return convert(_floor_to_integer(elementwise("divide", args)), "real")
         case "power" | "arctan2" if freestanding:
             return refuse(f"np.{node.op} cannot be exported; only whole powers and functions of one argument can")
         case function if function in MATH and freestanding:

@@ -52,12 +52,15 @@ def where(context: Any, condition: Any, a: Any, b: Any) -> Any:
     return result(types.boolean, result, result), lambda context, builder, signature, args: builder.select(*args)
 
 
-def _limit(comparison: str) -> Any:
+def _limit(comparison: str, either_nan: bool = False) -> Any:
     @intrinsic
     def limit(context: Any, a: Any, b: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             compare = builder.fcmp_ordered if isinstance(result, types.Float) else builder.icmp_signed
-            return builder.select(compare(comparison, args[1], args[0]), args[1], args[0])  # a NaN in `a` survives
+            takes_b = compare(comparison, args[1], args[0])  # a NaN in `a` survives
+            if either_nan:
+                takes_b = builder.or_(takes_b, builder.fcmp_unordered("uno", args[1], args[1]))
+            return builder.select(takes_b, args[1], args[0])
 
         result = context.unify_types(types.unliteral(a), types.unliteral(b))
         return result(result, result), generate
@@ -66,3 +69,4 @@ def _limit(comparison: str) -> Any:
 
 
 minimum, maximum = _limit("<"), _limit(">")
+numpy_minimum, numpy_maximum = _limit("<", either_nan=True), _limit(">", either_nan=True)

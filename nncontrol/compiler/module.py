@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol.compiler.agreement import require_agreement
 from nncontrol.compiler.fingerprint import fingerprint
 from nncontrol.compiler.program import DTYPES, Array, Block, Line, Program, Role, TraceError, Variable, walk
 from nncontrol.compiler.recorder import MAX_ELEMENTS, calling_line, is_library, is_tracing, recorder, recording, refuse
-from nncontrol.compiler.value import Value, broadcast, checked_index, convert, emit, lift
+from nncontrol.compiler.value import convert, emit, lift, store
 from nncontrol.errors import InputError
 
 KEEP_STATE = "declare it with state(), or use a Ring for a history and Random for random numbers"
@@ -82,13 +83,6 @@ def write(variable: Variable, item: Array, row: Array = None) -> None:
     store(variable, value % (variable.high + 1) if _wraps(variable) else value, row)
 
 
-def store(variable: Variable, value: Value, row: Array = None) -> None:
-    if not variable.value.size:
-        return
-    rows = () if row is None else (checked_index(lift(row), len(variable.value)),)
-    emit("store", (broadcast(value, variable.shape[len(rows) :]), *rows), (), "bool", variable)
-
-
 def _wraps(variable: Variable) -> bool:
     return variable.kind == "int" and variable.role not in ("input", "output")
 
@@ -158,6 +152,9 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
         _check_repeatable(*blocks)
         _check_scratch(block, set())
         program.functions[name] = block
+    kinds = (type(item) for item in (module, *members(module).values()))
+    if own := next((kind for kind in kinds if not kind.__module__.startswith("nncontrol.")), None):
+        require_agreement(program, functions, own.__name__)
     return program
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from numba import float32, float64, int64
 
 from nncontrol.compiler.intrinsics import float32s, float64s, int32s, int64s, maximum, minimum, where
+from nncontrol.compiler.intrinsics import numpy_maximum, numpy_minimum
 """
 FORMS = {
     "add": "({} + {})",
@@ -130,6 +131,8 @@ class NumbaPrinter:
                 return f"{self.layout.real}({expr.detail})" if expr.kind == "real" else repr(expr.detail)
             case "to_real":
                 return f"{self.layout.real}({args[0]})"
+            case "minimum" | "maximum" if (expr.kind, self.layout.real) == ("real", "float64"):  # float32 is as the C
+                return f"numpy_{expr.op}({args[0]}, {args[1]})"
             case "round_shift":
                 return f"(({args[0]} + {1 << (expr.detail - 1)}) >> {expr.detail})"
             case "right_shift":

@@ -2,12 +2,16 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from nncontrol.compiler.program import MATH, Array, Kind
+from nncontrol.compiler.callers import is_inside_numpy
+from nncontrol.compiler.intervals import magnitude
+from nncontrol.compiler.program import DTYPES, MATH, Array, Kind
 from nncontrol.compiler.recorder import recorder, refuse
 from nncontrol.compiler.value import (
     OPERATIONS,
@@ -16,6 +20,7 @@ from nncontrol.compiler.value import (
     convert,
     elementwise,
     emit,
+    exact_kind,
     join,
     known,
     lift,
@@ -27,6 +32,16 @@ LARGEST_UNROLLED_POWER = 16
 
 def primitive(op: str, operands: Kind = "int", result: Kind | None = None) -> Callable[..., Value]:
     return lambda *items: elementwise(op, promote(items, operands), result)
+
+
+def keeping_booleans(operation: Callable[..., Value]) -> Callable[..., Value]:
+    """The result for booleans is a boolean, to which + is `or`."""
+
+    def apply(*items: Array) -> Value:
+        result = operation(*items)
+        return result > 0 if result.kind == "int" and all(lift(item).kind == "bool" for item in items) else result
+
+    return apply
 
 
 def logical(op: str) -> Callable[..., Value]:
@@ -48,6 +63,8 @@ def with_identity(op: str, identity: int, boolean: str) -> Callable[..., Value]:
     def apply(*items: Array) -> Value:
         a, b = promote(items)
         if a.kind == "bool":
+            if op == "add" and is_inside_numpy(sys._getframe()):  # np.sum would have counted them
+                refuse("NumPy cannot tell that this list holds conditions; make it an array with np.stack")
             return logical(boolean)(a, b)
         for this, other in ((a, b), (b, a)):
             if other.node.op == "literal" and known(other) == identity:
@@ -66,10 +83,12 @@ def divide(a: Array, b: Array) -> Value:
     return elementwise("divide", (a, b))
 
 
-def rounding(function: Callable[[Any], Array]) -> Callable[[Array], Array]:
+def rounding(ufunc: np.ufunc, function: Callable[[Any], Array]) -> Callable[[Array], Array]:
     """49 * (1 / 49) is just under 1, so a quotient that is about to be rounded is worked out exactly."""
 
     def apply(a: Array) -> Array:
+        if lift(a).kind != "real" and ufunc(DTYPES[a.kind](1)).dtype == a.dtype:  # so it is since NumPy 2.1
+            return a
         quotient = recorder().quotients.get(lift(a).node)
         return function(elementwise("divide", quotient) if quotient else a)
 
@@ -79,7 +98,8 @@ def rounding(function: Callable[[Any], Array]) -> Callable[[Array], Array]:
 def floor_divide(a: Array, b: Array) -> Array:
     a, b = promote((a, b), "int")
     if a.kind == "real":
-        return np.floor(elementwise("divide", (a, b)))
+        is_exact = known(b) is not None and (np.frexp(known(b))[0] == 0.5).all()  # 1 / 0.1 is 10, but 1 // 0.1 is 9
+        return np.floor(elementwise("divide", (a, b))) if is_exact else elementwise("floor_divide", (a, b))
     if b.node.low <= 0:
         refuse("an integer divisor must be known to be positive")
     if _is_power_of_two(b):
@@ -107,6 +127,7 @@ def _is_power_of_two(value: Value) -> bool:
 
 def power(base: Array, exponent: Array) -> Array:
     if isinstance(exponent, int | float | np.number):
+        (base,) = promote((base,), "int" if isinstance(exponent, int | np.integer) else "real")
         exponent = float(exponent)
         if exponent == 0.5:
             return np.sqrt(base)
@@ -126,16 +147,51 @@ def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = Non
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if low is None or high is None:
         return np.minimum(a, high) if low is None else np.maximum(a, low)
-    return primitive("clip")(a, low, high)
+    return keeping_booleans(primitive("clip"))(a, low, high)
 
 
 def sign(a: Value) -> Value:
-    return convert(convert(a > 0, "int") - convert(a < 0, "int"), a.kind)
+    return _or_nan(convert(convert(a > 0, "int") - convert(a < 0, "int"), a.kind), a)
+
+
+def heaviside(a: Array, at_zero: Array) -> Value:
+    a = lift(a)
+    return _or_nan(where(a == 0, at_zero, convert(a > 0, "real")), a)
+
+
+def _or_nan(result: Value, a: Value) -> Value:
+    """`result`, or NaN where `a` is. What may be NaN has no bounds."""
+    if a.kind != "real" or magnitude(a.node) < math.inf:
+        return result
+    kept = where(a == a, result, a)
+    kept.node.low, kept.node.high = result.node.low, result.node.high
+    return kept
 
 
 def rint(a: Array) -> Array:
     nearest = np.floor(a + 0.5)
     return where((nearest - a == 0.5) & (nearest % 2 == 1), nearest - 1, nearest)  # NumPy sends ties to even
+
+
+def round_to(a: Value, decimals: int = 0) -> Array:
+    if a.kind == "int" and decimals >= 0:
+        return a
+    scale = 10.0 ** abs(decimals)
+    rounded = np.rint(a / scale) * scale if decimals < 0 else np.rint(a * scale) / scale
+    return convert(rounded, "int") if a.kind == "int" else rounded
+
+
+def reciprocal(a: Value) -> Value:
+    return 1.0 / a if a.kind == "real" else refuse("np.reciprocal of an integer is an integer; write 1 / x")
+
+
+def filled_like(fill: int) -> Callable[..., Value]:
+    return lambda a, dtype=None: lift(np.full(a.shape, fill, DTYPES[a.kind if dtype is None else exact_kind(dtype)]))
+
+
+def polyval(p: Array, x: Array) -> Array:
+    terms = list(p)
+    return functools.reduce(lambda total, c: total * x + c, terms if terms[1:] else [0, *terms])
 
 
 def matmul(a: Array, b: Array) -> Value:
@@ -147,8 +203,13 @@ def matmul(a: Array, b: Array) -> Value:
 
 
 def reduction(op: str) -> Callable[..., Value]:
-    def apply(a: Array, axis: int | None = None, keepdims: bool = False) -> Value:
+    def apply(a: Array, axis: Any = None, *, keepdims: bool = False) -> Value:
         (value,) = promote((a,), "int")
+        if isinstance(axis, tuple):
+            axes = normalize_axis_tuple(axis, value.ndim)
+            if not axes:
+                return value
+            axis = axes[0] if len(axes) == 1 else None
         if keepdims:
             return reshape(apply(value, axis), np.empty(value.shape, bool).any(axis, keepdims=True).shape)
         if not value.size:
@@ -161,8 +222,13 @@ def reduction(op: str) -> Callable[..., Value]:
     return apply
 
 
-def mean(a: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-    return reduction("add")(a, axis, keepdims) / (a.size if axis is None else a.shape[axis])
+def mean(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    total = reduction("add")(a, axis, keepdims=keepdims)
+    return total / (a.size // max(total.size, 1))
+
+
+def extreme(op: str) -> Callable[..., Value]:
+    return lambda a, *axis, **options: keeping_booleans(lambda a: reduction(op)(a, *axis, **options))(a)
 
 
 def reshape(a: Array, shape: Any) -> Value:
@@ -205,14 +271,17 @@ def split(a: Value, sections: Any) -> list[Value]:
 def interp(x: Value, xp: Any, fp: Any) -> Value:
     """A sum of ramps, one for each segment, and of steps where a breakpoint is repeated."""
     xp, fp = np.asarray(xp, float), np.asarray(fp, float)
+    if (xp[1:] < xp[:-1]).any() or np.isnan(xp).any() or np.isinf(xp).all() or not np.isfinite(fp).all():
+        refuse("np.interp needs breakpoints in increasing order, and finite values")
+    xp, fp = xp[np.isfinite(xp)], fp[np.isfinite(xp)]  # a segment that never ends has no slope
     widths, rises, column = np.diff(xp), np.diff(fp), x[..., None]
     ramps = (clip(column, xp[:-1], xp[1:]) - xp[:-1]) @ (rises / np.where(widths, widths, np.inf)) + fp[0]
     return ramps if widths.all() else ramps + (column >= xp[1:][widths == 0]) @ rises[widths == 0]
 
 
 OPERATIONS.update({getattr(np, name): primitive(name, "real") for name in (*MATH, "arctan2")})
-OPERATIONS.update({getattr(np, name): primitive(name) for name in ("subtract", "negative", "absolute")})
-OPERATIONS.update({getattr(np, name): primitive(name) for name in ("minimum", "maximum")})
+OPERATIONS.update({getattr(np, name): primitive(name) for name in ("subtract", "negative")})
+OPERATIONS.update({getattr(np, name): keeping_booleans(primitive(name)) for name in ("absolute", "minimum", "maximum")})
 OPERATIONS.update({getattr(np, name): logical(name) for name in ("logical_and", "logical_or", "logical_not")})
 OPERATIONS.update(
     {getattr(np, name): primitive(name, result="bool") for name in ("less", "less_equal", "equal", "not_equal")}
@@ -222,22 +291,22 @@ OPERATIONS.update(
         np.add: with_identity("add", 0, "logical_or"),
         np.multiply: with_identity("multiply", 1, "logical_and"),
         np.divide: divide,
-        np.reciprocal: lambda a: 1.0 / a,
+        np.reciprocal: reciprocal,
         np.floor_divide: floor_divide,
         np.remainder: remainder,
         np.power: power,
-        np.square: lambda a: a * a,
-        np.hypot: lambda a, b: np.sqrt(a * a + b * b),
+        np.square: lambda a: power(a, 2),
+        np.hypot: lambda a, b: np.sqrt(np.square(lift(a)) + np.square(lift(b))),
         np.positive: lambda a: a,
         np.fabs: primitive("absolute", "real"),
         np.sign: sign,
-        np.copysign: lambda a, b: where(b < 0, -abs(a), abs(a)),
-        np.heaviside: lambda a, at_zero: where(a == 0, at_zero, convert(a > 0, "real")),
-        np.floor: rounding(primitive("floor", "real")),
-        np.ceil: rounding(lambda a: -np.floor(-a)),
+        np.copysign: lambda a, b: where(lift(b) < 0, -np.fabs(a), np.fabs(a)),
+        np.heaviside: heaviside,
+        np.floor: rounding(np.floor, primitive("floor", "real")),
+        np.ceil: rounding(np.ceil, lambda a: -np.floor(-a)),
         np.trunc: lambda a: where(a < 0, np.ceil(a), np.floor(a)),
-        np.rint: rint,
-        np.round: lambda a, decimals=0: rint(a * 10.0**decimals) / 10.0**decimals,
+        np.rint: rounding(np.rint, rint),
+        np.round: round_to,
         np.deg2rad: lambda a: a * (math.pi / 180),
         np.radians: lambda a: a * (math.pi / 180),
         np.rad2deg: lambda a: a * (180 / math.pi),
@@ -250,17 +319,17 @@ OPERATIONS.update(
         np.where: where,
         np.clip: clip,
         np.interp: interp,
-        np.polyval: lambda p, x: functools.reduce(lambda total, c: total * x + c, list(p)),
-        np.matmul: matmul,
-        np.dot: lambda a, b: matmul(a, b) if np.ndim(a) and np.ndim(b) else a * b,
+        np.polyval: polyval,
+        np.matmul: keeping_booleans(matmul),
+        np.dot: lambda a, b: np.matmul(a, b) if np.ndim(a) and np.ndim(b) else a * b,
         np.outer: lambda a, b: reshape(a, (-1, 1)) * reshape(b, (-1,)),
         np.linalg.norm: lambda a: np.sqrt(np.sum(a * a)),
         np.sum: reduction("add"),
-        np.min: reduction("minimum"),
-        np.max: reduction("maximum"),
+        np.min: extreme("minimum"),
+        np.max: extreme("maximum"),
         np.mean: mean,
-        np.any: lambda a, axis=None: np.max(convert(a, "bool"), axis) > 0,
-        np.all: lambda a, axis=None: np.min(convert(a, "bool"), axis) > 0,
+        np.any: lambda a, axis=None: np.max(convert(a, "bool"), axis),
+        np.all: lambda a, axis=None: np.min(convert(a, "bool"), axis),
         np.concatenate: lambda parts, axis=0: join(parts, axis),
         np.append: lambda a, b: hstack([reshape(a, (-1,)), reshape(b, (-1,))]),
         np.hstack: hstack,
@@ -268,18 +337,18 @@ OPERATIONS.update(
         np.stack: stack,
         np.split: split,
         np.roll: roll,
-        np.diff: lambda a: a[..., 1:] - a[..., :-1],
+        np.diff: lambda a: (np.not_equal if a.kind == "bool" else np.subtract)(a[..., 1:], a[..., :-1]),
         np.reshape: reshape,
-        np.ravel: lambda a: a.reshape(-1),
+        np.ravel: lambda a: reshape(a, -1),
         np.squeeze: lambda a: reshape(a, [n for n in a.shape if n != 1]),
         np.transpose: lambda a: a.T,
         np.broadcast_to: lambda a, shape: broadcast(a, np.broadcast_shapes(shape)),
         np.atleast_1d: lambda a: at_least(1, a),
         np.atleast_2d: lambda a: at_least(2, a),
         np.copy: lambda a: a.copy(),
-        np.zeros_like: lambda a, dtype=float: lift(np.zeros(a.shape)),
-        np.empty_like: lambda a, dtype=float: lift(np.zeros(a.shape)),
-        np.ones_like: lambda a, dtype=float: lift(np.ones(a.shape)),
+        np.zeros_like: filled_like(0),
+        np.empty_like: filled_like(0),
+        np.ones_like: filled_like(1),
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,
         np.size: lambda a: a.size,

@@ -91,13 +91,14 @@ def recording(variables: Collection[Variable] = ()) -> Iterator[Block]:
 
 def calling_line() -> Line | None:
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_MACHINERY):
+    while frame and frame.f_code.co_filename.startswith((*_MACHINERY, "<frozen")):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 def is_library(file: str) -> bool:
-    return file.startswith((str(Path(__file__).parents[1]), "<", *map(sysconfig.get_path, ("stdlib", "purelib"))))
+    installed = map(sysconfig.get_path, ("stdlib", "purelib"))
+    return file.startswith((str(Path(__file__).parents[1]), "<", *_MACHINERY, *installed))
 
 
 def refuse(cause: str) -> Any:

@@ -1,20 +1,31 @@
 """The stand-in for an array during a trace, and the primitive operations on it."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from nncontrol.compiler.callers import is_type_test, is_user
 from nncontrol.compiler.intervals import Interval
-from nncontrol.compiler.program import DTYPES, MATH, Array, Kind, Node, Shape
+from nncontrol.compiler.program import DTYPES, MATH, Array, Kind, Node, Shape, Variable
 from nncontrol.compiler.recorder import recorder, refuse
 
 # What each NumPy function does to traced values; nncontrol.compiler.operations fills it.
 OPERATIONS: dict[Any, Callable[..., Array]] = {}
 METHODS = (*MATH, "all", "any", "clip", "dot", "max", "mean", "min", "ravel", "squeeze", "sum", "transpose")
+# Those that give a view of their first argument where they can. All others give a new array.
+VIEWING = (np.reshape, np.ravel, np.squeeze, np.transpose, np.atleast_1d, np.atleast_2d, np.broadcast_to)
 KINDS: tuple[Kind, ...] = ("bool", "int", "real")  # each converts to those after it
+UNKNOWN_PLACE = -1
+CHOSEN_PLACE = "a signal cannot choose where to assign; write np.where"
 Axis = tuple[int, int, int | None]
+
+
+class NoLengthError(AttributeError, TypeError):
+    """Both hasattr(x, "__len__") and len(x) must take it as they do for a NumPy number."""
 
 
 class Value(NDArrayOperatorsMixin):
@@ -23,30 +34,63 @@ class Value(NDArrayOperatorsMixin):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._base: tuple[Value, Node, Callable[[Any], Any]] | None = None
+        self._lent: list[tuple[Value, np.ndarray, np.ndarray]] = []  # a view, np.asarray of it, and what that held
 
     @property
     def node(self) -> Node:
         if self._base and self._base[0].node is not self._base[1]:
             base, _, select = self._base
             self._node, self._base = select(base).node, (base, base.node, select)
+        for _, array, held in self._lent:
+            if array.tobytes() != held.tobytes():
+                refuse("this array was changed through np.asarray; change the array itself, or take np.copy of it")
         return self._node
 
     def _selected(self, result: "Value", select: Callable[[Any], Any]) -> "Value":
+        result = result.copy()
         if result.shape and self.shape:
-            result = result.copy()
             result._base = self, self.node, select
         return result
 
+    def _places(self) -> np.ndarray:
+        """Where each element lies in the array that owns it, with the strides that NumPy's view would have."""
+        return self._base[2](self._base[0]._places()) if self._base else np.arange(self.size).reshape(self.shape)
+
+    def _owner(self) -> "Value":
+        return self._base[0]._owner() if self._base else self
+
     def _overwrite(self, select: Callable[[Any], Any], item: Array) -> None:
         """Set the elements that `select` picks."""
-        if self._base:
-            base, _, mine = self._base
-            return base._overwrite(lambda array: select(mine(array)), item)
-        if self.node.op == "load":
+        owner, places = self._owner(), np.asarray(select(self._places()))
+        if owner.node.op == "load":
             refuse("this array cannot be changed in place; build a new one with np.where or np.concatenate")
-        places = np.asarray(select(np.arange(self.size).reshape(self.shape)))
-        new = dict(zip(places.ravel().tolist(), broadcast(lift(item), places.shape).flatten(), strict=True))
-        self._node = lift([new.get(i, old) for i, old in enumerate(self.flatten())]).reshape(self.shape).node
+        if (places == UNKNOWN_PLACE).any():
+            refuse(CHOSEN_PLACE)
+        elements = broadcast(cast(lift(item), self.kind), places.shape).flatten()
+        new = dict(zip(places.ravel().tolist(), elements, strict=True))
+        owner._become(lift([new.get(i, old) for i, old in enumerate(owner.flatten())]).reshape(owner.shape))
+
+    def _become(self, other: "Value") -> None:
+        self._node = other.node
+        for part, array, held in self._lent:
+            array[...] = held[...] = part._elements()
+
+    def _elements(self) -> np.ndarray:
+        return np.fromiter(self.flatten(), object, self.size).reshape(self.shape)
+
+    def _as_array(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """NumPy would give the same array, so this array of objects is watched, and kept up to date."""
+        array = np.asarray(self._elements(), dtype)
+        if not copy:
+            self._owner()._lent.append((self, array, array.copy()))
+        return array
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What isinstance() asks. A single number may be a float or an array in NumPy, depending on what made it."""
+        if not is_type_test(sys._getframe(1)):
+            return Value
+        return np.ndarray if self.shape else refuse("a signal's type is not known when compiling; test np.ndim(x) == 0")
 
     @property
     def dtype(self) -> np.dtype:
@@ -77,18 +121,24 @@ class Value(NDArrayOperatorsMixin):
     def copy(self) -> "Value":
         return Value(self.node)
 
+    def __copy__(self) -> "Value":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Value":
+        return self.copy()
+
     def flatten(self) -> "Value":
-        return self.reshape(-1).copy()
+        return OPERATIONS[np.ravel](self).copy()
 
     def reshape(self, *shape: Any) -> "Value":
-        result = OPERATIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape)
-        return self._selected(result, lambda array: array.reshape(*shape))
+        return self.__array_function__(np.reshape, (), (self, shape[0] if len(shape) == 1 else shape), {})
 
     def astype(self, dtype: Any) -> "Value":
-        kind = kind_of(np.dtype(dtype))
-        return convert(OPERATIONS[np.trunc](self) if (self.kind, kind) == ("real", "int") else self, kind).copy()
+        return cast(self, exact_kind(dtype)).copy()
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__array__" and self.shape:
+            return self._as_array
         if name in METHODS:
             return lambda *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
         if hasattr(np.ndarray, name) and not name.startswith("_"):
@@ -99,26 +149,26 @@ class Value(NDArrayOperatorsMixin):
         if ufunc not in OPERATIONS or method != "__call__" or options:
             refuse(f"np.{ufunc.__name__}{'' if method == '__call__' else '.' + method} cannot be compiled")
         result = OPERATIONS[ufunc](*inputs)
-        target = out[0] if out else None
-        if isinstance(target, Value) and target.shape:  # `a += b` changes every alias of a
-            if target._base:
-                target._overwrite(lambda array: array, result)
-            else:
-                target._node = broadcast(result, target.shape).node
-            return target
-        if isinstance(target, np.ndarray) and target.dtype.kind == "f":
-            target[...] = np.nan  # a real array cannot hold the result, so an alias of it must not pass for right
-        return result.copy()
+        return _assigned(out[0], result) if out else result.copy()
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Array:
         if function not in OPERATIONS:
             refuse(f"np.{function.__name__} cannot be compiled")
-        return OPERATIONS[function](*args, **kwargs)
+        result = OPERATIONS[function](*args, **kwargs)
+        if function in VIEWING and isinstance(args[0], Value):
 
-    def __len__(self) -> int:
+            def select(array: Array) -> Array:
+                return function(array, *args[1:], **kwargs)
+
+            if np.may_share_memory(places := args[0]._places(), select(places)):
+                return args[0]._selected(result, select)
+        return result.copy() if isinstance(result, Value) else result
+
+    @property
+    def __len__(self) -> Callable[[], int]:
         if not self.shape:
-            raise TypeError("a single number has no length")
-        return self.shape[0]
+            raise NoLengthError("a single number has no length")
+        return lambda: self.shape[0]
 
     def __iter__(self) -> Iterator["Value"]:
         return (self[i] for i in range(len(self)))
@@ -126,17 +176,20 @@ class Value(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> "Value":
         keys = key if isinstance(key, tuple) else (key,)
         if isinstance(keys[0], Value):
+            if keys[0].shape and keys[1:]:
+                refuse("an array of signals must be the only index")
             row = take(self, keys[0])
+            row = row if keys[0].shape else self._selected(row, partial(_row, keys[0]))
             return row[keys[1:]] if keys[1:] else row
         if isinstance(key, list | np.ndarray):
-            return join([self[int(i)][None] for i in np.arange(len(self))[key]], 0)
-        if self.node.op == "join" and self.ndim == 1 and isinstance(key, int):
+            return join([self[int(i)][None] for i in np.arange(len(self))[key]], 0).copy()
+        if self.node.op == "join" and self.ndim == 1 and type(key) is int:
             return _element_of_join(self.node, range(len(self))[key])
         return self._selected(_slice(self, keys), lambda array: array[key])
 
     def __setitem__(self, key: Any, item: Array) -> None:
         if any(isinstance(part, Value) for part in (key if isinstance(key, tuple) else (key,))):
-            refuse("a signal cannot choose where to assign; write np.where")
+            refuse(CHOSEN_PLACE)
         self._overwrite(lambda array: array[key], item)
 
     def __bool__(self) -> bool:
@@ -154,7 +207,35 @@ class Value(NDArrayOperatorsMixin):
     def __index__(self) -> int:
         return int(self.__float__())
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        if is_user(sys._getframe(1)):
+            refuse("a signal cannot be looked up in a dict or a set; write np.where, or index an array")
+        return id(self)
+
+
+def _row(index: Value, array: Array) -> Array:
+    return array[index] if isinstance(array, Value) else np.full(array.shape[1:], UNKNOWN_PLACE)
+
+
+def _assigned(target: Any, result: Value) -> Array:
+    """What `target += x` gives, having changed every alias of the target."""
+    if isinstance(target, Value) and target.shape:
+        if KINDS.index(result.kind) > KINDS.index(target.kind):
+            refuse(f"an array of {target.dtype} cannot take {result.dtype} in place")
+        if target._base:
+            target._overwrite(lambda array: array, result)
+        else:
+            target._become(broadcast(convert(result, target.kind), target.shape))
+        return target
+    if isinstance(target, np.ndarray):
+        if target.dtype.hasobject:
+            target[...] = broadcast(result, target.shape)._elements()
+            return target
+        if target.dtype != np.float64:
+            refuse(f"an array of {target.dtype} cannot take a signal in place; write a = a + b")
+        target[...] = np.nan  # a real array cannot hold the result, so an alias of it must not pass for right
+        return broadcast(convert(result, "real"), target.shape).copy()
+    return result.copy()
 
 
 def emit(
@@ -170,7 +251,16 @@ def kind_of(dtype: np.dtype) -> Kind:
     return kinds.get(dtype.kind) or refuse(f"expected real numbers, integers or booleans, not {dtype.name}")
 
 
+def exact_kind(dtype: Any) -> Kind:
+    """For a type that the user asks for. A shorter one would round or wrap at every operation."""
+    if np.dtype(dtype) not in DTYPES.values():
+        refuse(f"{np.dtype(dtype)} cannot be compiled; use float, int or bool, with np.clip or % to limit a value")
+    return kind_of(np.dtype(dtype))
+
+
 def constant(number: Any, interval: Interval | None = None, op: str = "constant") -> Value:
+    if isinstance(number, np.ndarray) and type(number).__name__ in ("matrix", "MaskedArray"):
+        refuse(f"a {type(number).__name__} has arithmetic of its own; use np.asarray of it, and @ for products")
     array = np.asarray(number)
     kind = kind_of(array.dtype)
     array = array.astype(DTYPES[kind])
@@ -208,6 +298,13 @@ def convert(value: Value, kind: Kind) -> Value:
     if known(value) is not None and value.kind != "real":
         return constant(known(value).astype(DTYPES[kind]), op=value.node.op if kind == "int" else "constant")
     return emit("to_real" if kind == "real" else "to_integer", (value,), value.shape, kind)
+
+
+def cast(value: Value, kind: Kind) -> Value:
+    """As NumPy converts: a real number loses its fraction."""
+    if (value.kind, kind) != ("real", "int"):
+        return convert(value, kind)
+    return convert(OPERATIONS[np.trunc](value), kind) if known(value) is None else constant(known(value).astype(int))
 
 
 def promote(items: Sequence[Array], at_least: Kind = "bool") -> list[Value]:
@@ -253,16 +350,23 @@ def join(parts: Sequence[Array], axis: int) -> Value:
     return values[0] if len(values) == 1 else emit("join", values, shape, values[0].kind, axis % len(shape))
 
 
-def checked_index(index: Value, length: int) -> Value:
-    if index.kind != "int" or index.shape or index.node.low < 0 or index.node.high >= length:
+def checked_index(index: Value, length: int, shape: Shape = ()) -> Value:
+    if index.kind != "int" or index.shape != shape or index.node.low < 0 or index.node.high >= length:
         refuse(f"an index must be one integer that stays from 0 to {length - 1}; use % or np.clip")
     return index
+
+
+def store(variable: Variable, value: Value, row: Array = None) -> None:
+    if not variable.value.size:
+        return
+    rows = () if row is None else (checked_index(lift(row), len(variable.value)),)
+    emit("store", (broadcast(value, variable.shape[len(rows) :]), *rows), (), "bool", variable)
 
 
 def take(table: Value, index: Value) -> Value:
     """The row of `table` at each `index`, which is only known at run time."""
     if table.ndim == 1 and index.shape:
-        checked_index(index[(0,) * index.ndim], len(table))
+        checked_index(index, len(table), index.shape)
         return emit("take", (table, index), index.shape, table.kind)
     return emit("take", (table, checked_index(index, len(table))), table.shape[1:], table.kind)
 
@@ -270,6 +374,8 @@ def take(table: Value, index: Value) -> Value:
 def _slice(value: Value, keys: tuple[Any, ...]) -> Value:
     if any(isinstance(key, Value) for key in keys):
         refuse("only the first index of an array may be a signal")
+    if any(isinstance(key, bool | np.bool_ | list | tuple) or getattr(key, "ndim", 0) for key in keys):
+        refuse("a list or a mask must be the only index, and True and False are none")
     shape = np.broadcast_to(False, value.shape)[keys].shape  # NumPy checks the keys
     filler = [slice(None)] * (value.ndim - sum(key is not None and key is not ... for key in keys))
     at = next((i for i, key in enumerate(keys) if key is ...), len(keys))

@@ -1,21 +1,20 @@
 """A user's plant as functions that compiled code can call: traced if it can be, and otherwise called in Python."""
 
-import contextlib
 import copy
 import ctypes
 import functools
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from nncontrol.compiler import Module, TraceError
+from nncontrol.compiler.agreement import HINT, Memory, disagreement, trials_due
 from nncontrol.compiler.module import call_user_code, declare, trace, variables
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Program
-from nncontrol.compiler.replay import evaluate
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.description import Description, check_equations
 from nncontrol.simulation.reuse import reused
@@ -129,20 +128,20 @@ def first_plant_model(description: Description, solver: str) -> PlantModel:
 
 
 def _disagreement(program: Program, description: Description) -> str | None:
-    """Python has ways to keep or change a value that a trace cannot follow, so try both at a point near the start."""
-    plain, rng = Equations(description.duplicate()), np.random.default_rng(0)
-    plain.time, plain.span, plain.input = 0.7, 1e-6, rng.uniform(*description.input)
-    plain.state = plain.probe = plain.state + 0.1 * rng.random(plain.state.shape) * (1 + abs(plain.state))
-    memory = {name: variable.value.copy() for name, variable in variables(plain).items()}
-    memory["live"] = program.variable("live").value
-    with np.errstate(all="ignore"), contextlib.suppress(Exception):  # the point may lie outside the plant's domain
-        for name in program.functions:
-            getattr(plain, name)()
-            evaluate(program, name, memory)
-        for name in ("state", "slope", "output"):
-            if not np.allclose(memory[name], getattr(plain, name), rtol=1e-6, atol=1e-9, equal_nan=True):
-                return "compiled, it gave other results; look for an array that is changed in place"
-    return None
+    plain = Equations(description.duplicate())
+    functions = {name: getattr(plain, name) for name in program.functions}
+    name = disagreement(program, functions, variables(plain), _points(description, max(1, trials_due(program))))
+    return name and f"compiled, it gave another {name}; {HINT}"
+
+
+def _points(description: Description, count: int) -> Iterator[Memory]:
+    """The first is near the start, and the rest ever further out, on the scale of the outputs too."""
+    rng, start = np.random.default_rng(0), description.initial_state
+    for i in range(count):
+        scale = 1 + abs(start) if i % 3 < 2 else np.abs(description.output).max()
+        state = start + scale * (rng.uniform(-1, 1, start.shape) * i / 3 if i else 0.1 * rng.random(start.shape))
+        drive = rng.uniform(*description.input)
+        yield {"time": 0.7 * 2**i, "span": 1e-6, "input": drive, "state": state, "probe": state}
 
 
 def _is_numerical(error: BaseException | None) -> bool:
