@@ -4,6 +4,7 @@ python benchmarks/firmware.py [--compiler gcc|zig]
 """
 
 import argparse
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -13,8 +14,10 @@ import numpy as np
 import nncontrol
 from nncontrol.compiler.native import Native
 from nncontrol.firmware.emulator import Emulator
+from nncontrol.firmware.from_network import design_network
 from nncontrol.firmware.networks import network_program
 from nncontrol.firmware.toolchains import find_toolchain
+from nncontrol.networks.activations import by_name
 
 SIZES = [(4, 8, 1), (6, 16, 1), (8, 32, 32, 2)]
 INSTRUCTIONS = {
@@ -25,6 +28,8 @@ INSTRUCTIONS = {
     ("float32", "train", "cortex-m4f"): (1211, 2414, 20195),
 }
 LARGEST_ERROR = 1e-3
+DEEP_SIZES = [(4, *[32] * 6, 1), (8, *[64] * 10, 2), (16, 256, 256, 4)]
+DEEP_SEEDS = range(100, 103)
 FLASH, RAM = 8192, 2048
 AVR_REPLAY = 32
 
@@ -40,8 +45,18 @@ def largest_error(sizes, seed):
     for x in np.random.default_rng(seed).uniform(-1, 1, (2000, sizes[0])):
         native["input"][:] = np.minimum(np.rint(x / made.input["scale"]), 32767)
         forward(native.memory.ctypes.data)
-        worst = max(worst, np.abs(native["output"] * made.output["scale"] - source(x)).max())
+        worst = max(worst, np.abs(native["output"] * made.output["scale"] + made.output["offset"] - source(x)).max())
     return worst
+
+
+def deep_error(sizes, activation, format, seed):
+    """As a share of an output's span, with He's weights for a ReLU and LeCun's for tanh."""
+    rng = np.random.default_rng(seed)
+    source = nncontrol.Network(sizes, rng, activation=by_name(activation))
+    for layer in source.layers:
+        layer.weights = rng.normal(0, np.sqrt((2 if activation == "relu" else 1) / layer.shape[1]), layer.shape)
+    figures = design_network(source, "net", format, False, {"max_error": 0.01 if format == "q15" else 1})[0].figures
+    return figures["error"], figures["wide"]
 
 
 def instructions(sizes, format, function, target, compiler):
@@ -86,6 +101,11 @@ def main():
     errors = [max(largest_error(sizes, seed) for seed in range(3)) for sizes in SIZES]
     missed |= max(errors) > LARGEST_ERROR
     print(f"largest q15 error against float64 ({LARGEST_ERROR}):", " / ".join(f"{error:.1e}" for error in errors))
+
+    print("largest error of a span, for", " / ".join("-".join(map(str, sizes)) for sizes in DEEP_SIZES))
+    for format, activation in itertools.product(("q15", "q7"), ("relu", "tanh")):
+        worst = [max(deep_error(sizes, activation, format, seed) for seed in DEEP_SEEDS) for sizes in DEEP_SIZES]
+        print(f"  {format} {activation}:", " / ".join(f"{error:.2%}{' in 32 bits' * wide}" for error, wide in worst))
 
     print(f"the default controller on the arm (flash {FLASH}, RAM {RAM}); the worst call of each function")
     results = verified("arm", ["cortex-m0plus", "cortex-m4"], compiler)

@@ -25,40 +25,46 @@ def trials_due(program: Program) -> int:
     return min(TRIALS, MOST_OPERATIONS // max(1, sum(map(_operations, program.functions.values()))))
 
 
+def remember(program: Program) -> None:
+    _agreed.add(_structure(program))
+
+
 def disagreement(
     program: Program,
     functions: Mapping[str, Callable[[], object]],
     variables: Mapping[str, Variable],
     points: Iterable[Memory],
 ) -> str | None:
-    """The name of a variable to which `program` and the `functions`, as plain NumPy, give different values.
+    """The name of a variable to which a float64 `program` and the `functions`, as plain NumPy, give different values.
 
     Each point sets some of the `variables`, which the functions act on; they are put back afterwards.
     """
-    floating, before = to_floating(program, "float64"), {name: item.value for name, item in variables.items()}
+    before = {name: item.value for name, item in variables.items()}
     try:
         for point in points:
             for name, variable in variables.items():
-                variable.value = np.array(point.get(name, variable.value), variable.value.dtype)
-            if differing := _differing(floating, functions, variables):
+                carried = variable.value if np.isfinite(variable.value).all() else before[name]
+                variable.value = np.array(point.get(name, carried), variable.value.dtype)
+            if differing := _differing(program, functions, variables):
                 return differing
     finally:
         for name, variable in variables.items():
             variable.value = before[name]
-    _agreed.add(_structure(program))
     return None
 
 
-def require_agreement(program: Program, functions: Mapping[str, Callable[[], object]], owner: str) -> None:
-    if not (trials := trials_due(program)):
+def require_agreement(traced: Program, functions: Mapping[str, Callable[[], object]], owner: str) -> None:
+    if not (trials := trials_due(traced)):
         return
-    variables = {variable.name: variable for variable in program.variables}
     try:
-        name = disagreement(program, functions, variables, _points(program, trials))
-    except TraceError:  # float64 cannot run it, which is for whoever asks for float64 to say
+        program = to_floating(traced, "float64")
+    except TraceError:  # which is for whoever asks for float64 to say
         return
-    if name:
+    if name := disagreement(
+        program, functions, {each.name: each for each in traced.variables}, _points(traced, trials)
+    ):
         raise TraceError(f"compiled, {owner} would give {name} another value than NumPy does; {HINT}")
+    remember(traced)
 
 
 def _points(program: Program, trials: int) -> Iterator[Memory]:
@@ -105,5 +111,5 @@ def _operations(block: Block) -> int:
 
 
 def _structure(program: Program) -> int:
-    nodes = (node for block in program.functions.values() for node in walk(block))
-    return hash(tuple((node.op, node.shape, node.line, node.line and node.line.text) for node in nodes))
+    steps = tuple((node.op, node.shape, node.line) for block in program.functions.values() for node in walk(block))
+    return hash((steps, frozenset(line.text for line in {line for _, _, line in steps} if line)))

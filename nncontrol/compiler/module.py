@@ -135,7 +135,8 @@ def variables(module: Module) -> dict[str, Variable]:
 
 def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Program:
     """Record what each function does to the module's variables."""
-    declared = variables(module)
+    held = members(module)
+    declared = {name: item for name, item in held.items() if type(item) is Variable}
     for name, variable in declared.items():
         variable.name = name
     program = Program(list(declared.values()), {})
@@ -152,7 +153,7 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
         _check_repeatable(*blocks)
         _check_scratch(block, set())
         program.functions[name] = block
-    kinds = (type(item) for item in (module, *members(module).values()))
+    kinds = (type(item) for item in (module, *held.values()))
     if own := next((kind for kind in kinds if not kind.__module__.startswith("nncontrol.")), None):
         require_agreement(program, functions, own.__name__)
     return program

@@ -15,7 +15,10 @@ def accuracy_text(export: dict[str, Any]) -> str:
         + ". --input-range LOW HIGH sets it, once or for each input.",
     ]
     if export["wide"]:
-        lines.append("16 bits were too few, so it computes in 32 between its ports, which is several times slower.")
+        lines.append(
+            "It computes in 32 bits between its ports, because 16 came too near the limit or beyond it. That is "
+            "several times slower; a larger --max-error keeps to 16."
+        )
     for name, share in zip(_names(export, "output"), accuracy["saturated"], strict=True):
         lines += [f"--output-range saturates {name} on {100 * share:.2g}% of those inputs."] if share else []
     return "\n\n".join([_inputs(export), _outputs(export), "\n".join(lines)])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.compiler import Module, TraceError
-from nncontrol.compiler.agreement import HINT, Memory, disagreement, trials_due
+from nncontrol.compiler.agreement import HINT, Memory, disagreement, remember, trials_due
 from nncontrol.compiler.module import call_user_code, declare, trace, variables
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Program
@@ -71,7 +71,8 @@ class PlantModel:
         reason = check_equations(description)
         try:
             equations = Equations(description.duplicate(), live)
-            program = trace(equations, {name: getattr(equations, name) for name in ("observe", self.method)})
+            traced = trace(equations, {name: getattr(equations, name) for name in ("observe", self.method)})
+            program = in_arithmetic(traced, "float64")
             reason = reason or _disagreement(program, description)
         except TraceError as error:
             reason = str(error)
@@ -80,7 +81,7 @@ class PlantModel:
         if reason:
             self._in_python(description, reason)
             return
-        self._use(Native(in_arithmetic(program, "float64")))
+        self._use(Native(program))
 
     def fork(self) -> "PlantModel":
         """The same equations on a state of their own."""
@@ -130,8 +131,12 @@ def first_plant_model(description: Description, solver: str) -> PlantModel:
 def _disagreement(program: Program, description: Description) -> str | None:
     plain = Equations(description.duplicate())
     functions = {name: getattr(plain, name) for name in program.functions}
-    name = disagreement(program, functions, variables(plain), _points(description, max(1, trials_due(program))))
-    return name and f"compiled, it gave another {name}; {HINT}"
+    trials = trials_due(program)
+    if name := disagreement(program, functions, variables(plain), _points(description, max(1, trials))):
+        return f"compiled, it gave another {name}; {HINT}"
+    if trials:
+        remember(program)
+    return None
 
 
 def _points(description: Description, count: int) -> Iterator[Memory]:
