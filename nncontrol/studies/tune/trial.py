@@ -102,7 +102,8 @@ class Trial:
         """The longest time from sampling to actuation under a PID. Later runs take it as fixed, which is quicker."""
         if not self.tables["cpu"]:
             return 0.0
-        idle = self.scenario(Gains(1e-9, 1e-9, 1e-9), {"duration": FEWEST_TICKS * self.period}).run(trace=False)
+        brief = {"duration": FEWEST_TICKS * self.period, "events": []}
+        idle = self.scenario(Gains(1e-9, 1e-9, 1e-9), brief).run(trace=False)
         latency = float((idle.timing or {}).get("delay_max") or 0.0)
         if latency < self.period:
             self.tables["cpu"] = {"step_time": latency}
