@@ -10,6 +10,8 @@ from nncontrol.compiler import Array
 from nncontrol.errors import InputError
 from nncontrol.plant import Plant
 
+ROUNDING = 1e-10
+
 Ranges = tuple[float, float] | list[tuple[float, float]]
 
 
@@ -62,7 +64,39 @@ class StateSpace(Linear):
     @classmethod
     def fields_for(cls, system: Any) -> dict[str, Any]:
         """Those that make this plant a system of scipy.signal or python-control."""
-        system = system.to_ss()
-        if np.any(system.D):
+        try:
+            # python-control needs Slycot to realise transfer functions of more than one input or output.
+            is_matrix = hasattr(system, "num") and hasattr(system, "issiso") and not system.issiso()
+            a, b, c, d = _realised(system) if is_matrix else (getattr(system.to_ss(), name) for name in "ABCD")
+        except ValueError as error:
+            raise InputError(f"plant.kind: the system has no state-space form: {error}") from None
+        if np.any(d):
             raise InputError("plant.kind: the system passes its input straight to its output; add the sensor's lag")
-        return {"a": system.A, "b": system.B, "c": system.C, "period": system.dt or None}
+        return {"a": a, "b": b, "c": c, "period": system.dt or None}
+
+
+def _realised(system: Any) -> tuple[np.ndarray, ...]:
+    """A matrix of transfer functions, with states of its own for each element."""
+    from scipy.linalg import block_diag
+
+    inputs, outputs = np.eye(system.ninputs), np.eye(system.noutputs)
+    parts = [(i, j, system[i, j].to_ss()) for i in range(len(outputs)) for j in range(len(inputs))]
+    a = block_diag(*(part.A for _, _, part in parts))
+    b = np.vstack([np.outer(part.B, inputs[j]) for _, j, part in parts])
+    c = np.hstack([np.outer(outputs[i], part.C) for i, _, part in parts])
+    poles = np.linalg.eigvals(a)
+    if ((abs(poles) - 1 if system.dt else poles.real) > ROUNDING).any():
+        # Copies of an unstable pole that elements share would run away from each other, whatever the controller did.
+        a, b, c = _reachable(a, b, c)
+        a, c, b = (matrix.T for matrix in _reachable(a.T, c.T, b.T))
+    return a, b, c, np.array([part.D for _, _, part in parts])
+
+
+def _reachable(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The same system on only those states that its inputs can move."""
+    from scipy.linalg import orth
+
+    basis = orth(b)
+    while (wider := orth(np.hstack([basis, a @ basis / np.linalg.norm(a)]), ROUNDING)).shape[1] > basis.shape[1]:
+        basis = wider
+    return basis.T @ a @ basis, basis.T @ b, c @ basis
