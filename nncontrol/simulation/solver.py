@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nncontrol.compiler.intrinsics import call, float64s, maximum, minimum, part, record_at
+from nncontrol.compiler.intrinsics import call, float64s, int64s, maximum, minimum, part, record_at
 from nncontrol.simulation.codes import SOLVER, Status
 
 solver_at = record_at(SOLVER)
@@ -15,9 +15,16 @@ FINE, STIFF, STALLED = Status.FINE, Status.STIFF, Status.STALLED
 EXPLICIT_TOLERANCE, IMPLICIT_TOLERANCE = 1e-7, 3e-6
 EXPLICIT_ATTEMPTS, MOST_ATTEMPTS = 100, 1_000_000  # in one interval; the first for a small plant
 ROUGH_ATTEMPTS, SLIDING_STEPS = 50, 256
+# A switch is a value of one state at which its slope jumps, as a speed's does at zero under dry friction.
+BAND_NUDGES = 4  # a state this near is on it, so that the Jacobian's differences are too
+SEARCH_TOLERANCES, SEARCH_BANDS, BISECTIONS = 30, 32, 40
+SMOOTH_SLOPE = 100.0  # per second: a slope that differs by less than this across the band does not jump
+COUPLING = 1e-4  # the share of a jump that may reach another held state
+POLE = 16.0  # how much more the slopes must differ across the band than across the whole search
 
 # The rows of the work area, each as long as the state. The Jacobian's rows follow.
 STATE, TRIAL, ERROR, STAGES, TIME_SLOPE, PIVOTS, MATRIX = 0, 1, 2, 3, 10, 11, 12
+SWITCHES = STAGES + 6  # RODAS has a stage fewer. All bits clear means none, so a switch at zero is -0.0.
 
 EXPLICIT_TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 EXPLICIT_WEIGHTS = np.array(
@@ -80,7 +87,8 @@ def integrate(address: int) -> int:
                 error, is_rough = ratio, 100 * estimate > abs(trial - work[i])
         attempts += 1
         rough += is_rough
-        accepted = error <= 1 or (step <= 1.05 * shortest and error < math.inf)
+        floor = 1.05 * shortest
+        accepted = error <= 1 or (step <= floor and error < math.inf)
         if accepted:
             done = span if last else done + step
             for i in range(n):
@@ -93,11 +101,11 @@ def integrate(address: int) -> int:
         if attempts > EXPLICIT_ATTEMPTS + 10 * n and not solver.is_implicit:
             solver.next_step = span
             return STIFF
-        # Errors as large as the moves mean a switch that flips at every step, as stiction's does. No step is
-        # short enough for that, so fixed ones slide along it.
+        # Errors as large as the moves mean a jump that flips at every step, and that no one state can be held on,
+        # as between the two sides of a clutch. No step is short enough for that, so fixed ones slide along it.
         if solver.is_implicit and rough > ROUGH_ATTEMPTS and 2 * rough > attempts:
             shortest = span / SLIDING_STEPS
-        if attempts > MOST_ATTEMPTS or (not accepted and step <= maximum(1.05 * shortest, 1e-25 * span)):
+        if attempts > MOST_ATTEMPTS or (not accepted and step <= maximum(floor, 1e-25 * span)):
             return STALLED
     for i in range(n):
         state[i] = work[i]
@@ -130,7 +138,10 @@ def implicit(address: int) -> int:
     solver = solver_at(address)
     n, h, work = solver.size, solver.step, float64s(solver.work)
     probe, slope = float64s(solver.probe_port), float64s(solver.slope_port)
-    status = _linearise(address)
+    has_switch = False
+    for i in range(n):
+        has_switch |= int64s(solver.work)[SWITCHES * n + i] != 0
+    status = _linearise(address, has_switch)
     _factorise(solver.work, n)
     for stage in range(6):
         first, k = stage * (stage - 1) // 2, (STAGES + stage) * n
@@ -140,7 +151,7 @@ def implicit(address: int) -> int:
                 probe[i] += IMPLICIT_WEIGHTS[first + earlier] * work[(STAGES + earlier) * n + i]
                 work[k + i] += IMPLICIT_COUPLING[first + earlier] / h * work[(STAGES + earlier) * n + i]
         float64s(solver.time_port)[0] = solver.time + IMPLICIT_TIMES[stage] * h
-        status = status or call(solver.derivative, solver.plant)
+        status = status or (_slope(address, TRIAL * n) if has_switch else call(solver.derivative, solver.plant))
         for i in range(n):
             work[k + i] += slope[i]
         _solve(solver.work, n, k)
@@ -153,11 +164,113 @@ def implicit(address: int) -> int:
         _solve(solver.work, n, ERROR * n)
         for i in range(n):
             work[ERROR * n + i] /= GAMMA * h
+    worst, roughest = 1.0, -1
+    for i in range(n):
+        error = abs(work[ERROR * n + i])
+        ratio = error / (IMPLICIT_TOLERANCE * float64s(solver.excursions)[i] + 1e-14)
+        if ratio > worst and 100 * error > abs(work[TRIAL * n + i] - work[i]):
+            worst, roughest = ratio, i
+    if status or roughest < 0 or _is_on_switch(address, roughest, work[roughest]):
+        return status
+    return _find_switch(address, roughest)
+
+
+@part
+def _nudge(address: int, i: int, value: float) -> float:
+    return 1e-8 * (abs(value) + float64s(solver_at(address).excursions)[i]) + 1e-13
+
+
+@part
+def _is_on_switch(address: int, i: int, value: float) -> bool:
+    solver = solver_at(address)
+    cell = SWITCHES * solver.size + i
+    switch = float64s(solver.work)[cell]
+    return int64s(solver.work)[cell] != 0 and abs(value - switch) <= BAND_NUDGES * _nudge(address, i, switch)
+
+
+@part
+def _slope(address: int, spare: int) -> int:
+    """The plant's derivative at the probe. It may overwrite two rows from `spare`.
+
+    A state that is pushed back onto its switch from both sides stays there, under Filippov's mixture of the two.
+    """
+    solver = solver_at(address)
+    n, work, probe, slope = solver.size, float64s(solver.work), float64s(solver.probe_port), float64s(solver.slope_port)
+    status, total, below, is_held = call(solver.derivative, solver.plant), spare, spare + n, False
+    for i in range(n):
+        value = probe[i]
+        if not _is_on_switch(address, i, value):
+            continue
+        for j in range(0 if is_held else n):
+            work[total + j] = slope[j]
+        is_held, switch = True, work[SWITCHES * n + i]
+        band = BAND_NUDGES * _nudge(address, i, switch)
+        status = status or _slope_at(address, i, switch - band)
+        for j in range(n):
+            work[below + j] = slope[j]
+        status = status or _slope_at(address, i, switch + band)
+        probe[i], rise, fall = value, work[below + i], slope[i]
+        for j in range(n):
+            jump = work[below + j] - slope[j]
+            work[below + j] = jump if abs(jump) > SMOOTH_SLOPE * band else 0.0  # or a held speed's position would creep
+            if j != i and abs(work[below + j]) > COUPLING * (rise - fall) and _is_on_switch(address, j, probe[j]):
+                rise = fall = 0.0  # two switches that act on each other's states cannot be settled one at a time
+        if rise > fall:
+            wanted = minimum(maximum(0.0, fall), rise)
+            share = (wanted - work[total + i]) / (rise - fall)
+            for j in range(n):
+                work[total + j] += 0.0 if _is_on_switch(address, j, probe[j]) else share * work[below + j]
+            work[total + i] = wanted
+    for j in range(n if is_held else 0):
+        slope[j] = work[total + j]
     return status
 
 
 @part
-def _linearise(address: int) -> int:
+def _slope_at(address: int, i: int, value: float) -> int:
+    solver = solver_at(address)
+    float64s(solver.probe_port)[i] = value
+    return call(solver.derivative, solver.plant)
+
+
+@part
+def _find_switch(address: int, i: int) -> int:
+    """If state i is caught beside a switch that stays put as time and the other states move, set it on it."""
+    solver = solver_at(address)
+    n, work, probe, slope = solver.size, float64s(solver.work), float64s(solver.probe_port), float64s(solver.slope_port)
+    excursion, time = float64s(solver.excursions), float64s(solver.time_port)
+    time[0] = solver.time
+    for j in range(n):
+        probe[j] = work[j]
+    band = BAND_NUDGES * _nudge(address, i, work[i])
+    reach = SEARCH_TOLERANCES * IMPLICIT_TOLERANCE * excursion[i] + SEARCH_BANDS * band
+    low, high = work[i] - reach, work[i] + reach
+    status, rise = _slope_at(address, i, low), slope[i]
+    status, fall = status or _slope_at(address, i, high), slope[i]
+    if not rise > 0 > fall:
+        return status
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        status = status or _slope_at(address, i, middle)
+        low, high = (middle, high) if slope[i] > 0 else (low, middle)
+    switch, jump = low if abs(low) > band else -0.0, rise - fall
+    for moved in range(2):
+        status, rise = status or _slope_at(address, i, switch - band), slope[i]
+        status, fall = status or _slope_at(address, i, switch + band), slope[i]
+        if rise - fall > POLE * jump and not moved:
+            return STALLED
+        if not (0.95 * jump < rise - fall < 1.05 * jump if moved else rise - fall > jump / 2):
+            return status  # it moves with the others, or is smooth
+        jump = rise - fall
+        time[0] += float64s(solver.span_port)[0] / 10
+        for j in range(n):
+            probe[j] += (reach + SEARCH_TOLERANCES * IMPLICIT_TOLERANCE * excursion[j]) * math.sqrt(j + 2)
+    work[SWITCHES * n + i], work[i] = switch, switch + 0.0
+    return status
+
+
+@part
+def _linearise(address: int, has_switch: bool) -> int:
     """Fill MATRIX with I / (GAMMA h) - ∂f/∂x, and TIME_SLOPE with ∂f/∂t, which is taken as one more column.
 
     Of two neighbouring differences the smaller is kept: one across a jump in f would freeze that state.
@@ -168,16 +281,18 @@ def _linearise(address: int) -> int:
     time[0] = solver.time
     for i in range(n):
         probe[i] = work[i]
-    status = call(solver.derivative, solver.plant)
+    status = _slope(address, STAGES * n)
     for i in range(n):
         work[base + i] = slope[i]
+        if slope[i] == 0 and _is_on_switch(address, i, work[i]):
+            work[i] = probe[i] = work[SWITCHES * n + i] + 0.0
     for j in range(n + 1):
         moved, place = (probe, j) if j < n else (time, 0)
         value = moved[place]
-        nudge = 1e-8 * (abs(value) + (float64s(solver.excursions)[j] if j < n else solver.step)) + 1e-13
+        nudge = _nudge(address, j, value) if j < n else 1e-8 * (abs(value) + solver.step) + 1e-13
         for distance in range(1, 3):
             moved[place] = value + distance * nudge
-            status = status or call(solver.derivative, solver.plant)
+            status = status or (_slope(address, STAGES * n) if has_switch else call(solver.derivative, solver.plant))
             for i in range(n):
                 if distance == 1:
                     work[near + i] = slope[i]
