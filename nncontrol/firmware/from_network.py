@@ -17,7 +17,7 @@ from nncontrol.firmware.stimuli import Inputs, held
 
 TICKS, FEWEST_TICKS, WEIGHT_VISITS = 400, 20, 10**6  # a large network gets fewer ticks, to keep emulation quick
 MAX_ERROR = 0.01  # of an output's span
-MARGIN = 4  # a sample of inputs misses the very worst, so a result this near the limit is worth a better attempt
+MARGIN = 3  # a sample of inputs misses the very worst, so a result this near the limit is worth a better attempt
 LEARNING_OPTIONS = ("rate", "momentum", "bound")
 
 
@@ -84,6 +84,7 @@ def _refusal(attempt: Attempt, format: str, max_error: float, is_assumed: bool) 
     ranges = dict.fromkeys(f"{low:.7g} to {high:.7g}" for low, high in attempt.network.input_range)
     worst = shares(attempt.accuracy).argmax() + 1
     better = {"q7": "use --format q15, ", "q15": "use --format float32, "}.get(format, "")
+    better += "check --output-range, " if attempt.network.is_output_range_given else ""
     return (
         f"in {format}, output {worst} differs from float64 by {100 * attempt.error:.3g}% "
         f"of its span, and the limit is {100 * max_error:g}%, so nothing was written. The inputs were "

@@ -14,7 +14,6 @@ SEED = 0
 HEADROOM = 2.0  # times the widest swing that was found
 LEARNING_HEADROOM = 8.0
 LEAST_LEARNING_BOUND = 4.0  # a network that learns needs room for targets that it cannot reach yet
-SMALLEST_BOUND = 2.0**-30
 FAR_OFF_CENTRE = 8.0  # half-spans from zero, beyond which an output's counts get an offset
 
 
@@ -39,13 +38,15 @@ def for_inference(trained: Trained, output_ends: np.ndarray | None) -> Fitted:
     low, high = activated(layers[-1].activation, ends[-1]) if output_ends is None else output_ends
     centre = np.where(abs(high + low) > FAR_OFF_CENTRE * (high - low), (high + low) / 2, 0.0)
     each = np.array([_bound(pair) for pair in np.transpose([low - centre, high - centre])])
-    gain = each.max() / each
+    is_free = layers[-1].activation is LINEAR  # its weights can do the scaling
+    bound = 1.0 if is_free else max(each[high > low], default=1.0)
+    gain = np.where(high > low, bound / each, 1.0)
     to_port, linear = Scaling(gain, -centre * gain), trained.linear
     after = to_port.inverse().then(trained.after)
-    if layers[-1].activation is LINEAR:  # the weights do it for nothing
+    if is_free:
         linear = None if linear is None else linear * gain[:, None]
         layers[-1], to_port = layers[-1].then(to_port), Scaling()
-    return Fitted(replace(trained, layers=layers, linear=linear, after=after), bounds, each.max(), to_port)
+    return Fitted(replace(trained, layers=layers, linear=linear, after=after), bounds, bound, to_port)
 
 
 def for_learning(trained: Trained, output_ends: np.ndarray | None, *, saturating: bool) -> Fitted:
@@ -60,7 +61,7 @@ def for_learning(trained: Trained, output_ends: np.ndarray | None, *, saturating
     return Fitted(trained, hidden if saturating else [math.inf] * len(hidden), output_bound)
 
 
-def _bound(values: np.ndarray, least: float = SMALLEST_BOUND) -> float:
+def _bound(values: np.ndarray, least: float = 0.0) -> float:
     return power_of_two(max(np.abs(values).max(), least))
 
 

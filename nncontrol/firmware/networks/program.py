@@ -17,6 +17,7 @@ from nncontrol.compiler.widening import widened
 from nncontrol.errors import InputError, suggestion
 from nncontrol.firmware.networks.dense import Scaling, Trained
 from nncontrol.firmware.networks.eight_bits import in_8_bits
+from nncontrol.firmware.networks.extents import worst_case
 from nncontrol.firmware.networks.fitting import Fitted, for_inference, for_learning, power_of_two
 from nncontrol.firmware.networks.sources import read
 from nncontrol.learning.rules import Momentum
@@ -26,6 +27,7 @@ from nncontrol.networks.backprop import Network
 FORMATS = ("q15", "q7", "float32")
 WEIGHT_BOUND = 4.0
 LARGEST_SQUARE = 1e30  # of a float32 sample; a NaN or an infinity would spoil the weights for good
+LARGEST_SUM = 1e150  # its square is still finite
 
 # How fixed point gets its formats: from what the weights could give, from what they do give, or that in 32 bits.
 Sizing = Literal["worst case", "fitted", "wide"]
@@ -139,6 +141,9 @@ def network_program(
         low, high = _ends(input_range, trained.sizes[0], "input_range")
     inputs = Scaling(np.where(high > low, (high - low) / 2, 1.0), (high + low) / 2)
     exact = trained.taking(inputs)
+    with np.errstate(all="ignore"):
+        if not all((np.abs(sums) < LARGEST_SUM).all() for sums in worst_case(exact)):
+            raise InputError("its weights are so large that its sums could overflow even float64")
     ends = None if output_range is None else _ends(output_range, trained.sizes[-1], "output_range")
     ends = None if ends is None else np.sort(trained.after.inverse().of(ends), axis=0)
     if format == "float32":
