@@ -14,7 +14,7 @@ UNSTABLE = 1e3  # above the cost of any stable loop
 PENALTY = 30.0  # for each unit of log(figure / limit), against log(error)
 ODD_SHAPE = 0.025  # the share of the error that an unconventional PID must save
 PROBE, SLACK = 3e-3, 2e-3  # the step of a slope, and how far inside its limits the descent aims
-FIRST_SHARE = 0.7  # of the runs, for the descent that may take any shape
+FREE_SHARE, CONVENTIONAL_SHARE = 0.7, 0.15  # of the runs, for the descents with and without odd shapes
 WEIGHT = 0.9999  # the largest set-point weight tried: at exactly 1 the PID is another program, to be compiled too
 # For each loop: sign; log of the crossover; P, log of I and D at the crossover; log of the filter's lag there; b; c.
 SHAPE = [
@@ -115,11 +115,14 @@ def refine(start: Gains, loops: LinearLoops, limits: Limits, errors: Errors, run
         shape = ((gains.kp**2 - gains.ki * gains.kd) / size**2 + 2 * SLACK).ravel() if conventional else []
         return np.append(left if margins.stable.all() else -1 - abs(left), shape)
 
+    def simulate(points: list[tuple[float, ...]]) -> None:
+        found = errors([gains_of(np.array(x)) for x in points])
+        seen.update(zip(points, np.log(np.clip(found, 1e-300, 1e300)), strict=True))
+
     def costs(points: np.ndarray) -> np.ndarray:
         new = [tuple(x) for x in points if tuple(x) not in seen]
-        if affordable := new[: runs - len(seen)]:
-            found = errors([gains_of(np.array(x)) for x in affordable])
-            seen.update(zip(affordable, np.log(np.clip(found, 1e-300, 1e300)), strict=True))
+        if affordable := new[: max(runs - len(seen), 0)]:
+            simulate(affordable)
         if len(affordable) < len(new):
             raise _OutOfRuns
         return np.array([seen[tuple(x)] for x in points])
@@ -137,9 +140,14 @@ def refine(start: Gains, loops: LinearLoops, limits: Limits, errors: Errors, run
 
     def descend(conventional: bool) -> np.ndarray:
         within = {"type": "ineq", "fun": lambda x: room(x, conventional) - SLACK}
-        options = {"maxiter": max(1, int(FIRST_SHARE * runs / (len(origin) + 2))), "ftol": 1e-4}
+        share = CONVENTIONAL_SHARE if conventional else FREE_SHARE
+        options = {"maxiter": max(1, int(share * runs / (len(origin) + 2))), "ftol": 1e-4}
         with contextlib.suppress(_OutOfRuns):
             optimize.minimize(cost, best(conventional), jac=slope, bounds=bounds, constraints=within, options=options)
+        # A descent along a limit can spend most of its steps just outside it, so try the nearest point inside.
+        if seen and room(lowest := np.array(min(seen, key=seen.__getitem__)), conventional).min() < 0:
+            near = optimize.minimize(lambda x: np.sum((x - lowest) ** 2), lowest, bounds=bounds, constraints=within)
+            simulate([tuple(near.x)])
         return best(conventional)
 
     free = descend(conventional=False)

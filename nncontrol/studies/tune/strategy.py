@@ -14,7 +14,7 @@ from nncontrol.studies.tune.search import Errors, Limits, crossovers, refine, se
 from nncontrol.studies.tune.trial import Trial, pid_table
 
 MAX_STATES, MAX_LOOPS = 300, 8
-RUNS = 200  # of the trial, for each loop
+RUNS = 400  # of the trial for each loop, at most
 MOST_TICKS, MOST_TICKS_IN_PYTHON = 4_000_000, 30_000  # over all those runs
 PREFERENCE = 1.6  # how many times better another start must do than the one for every operating point at rest
 WEAK = 0.1  # of the largest gain at any operating point
