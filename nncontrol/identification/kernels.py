@@ -4,29 +4,20 @@ They take any size of model, so a search over sizes compiles once. A row of feat
 outputs' last levels, then their last changes, newest first.
 """
 
-import contextlib
 import math
 from collections.abc import Callable
 
 import numba
 import numpy as np
 
+from nncontrol.compiler.cache_entries import keep_on_disk
+
 
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
     """Kept on disk, where a cache that is damaged or cannot be written costs only time."""
     kernel = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})(function)
-    with contextlib.suppress(RuntimeError):  # no folder can be written
-        kernel.enable_caching()
-
-    def call(*arguments: object) -> None:
-        try:
-            kernel(*arguments)
-        except Exception:  # unpickling a damaged file can raise anything
-            with contextlib.suppress(OSError):
-                kernel.recompile()  # which empties the cache first
-            kernel(*arguments)
-
-    return call
+    keep_on_disk(kernel)
+    return kernel
 
 
 @_compiled
