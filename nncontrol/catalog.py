@@ -27,8 +27,7 @@ from nncontrol.errors import InputError, suggestion
 PLANTS, CONTROLLERS = "nncontrol.plants", "nncontrol.controllers"
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _import_lock = threading.RLock()
-_imported: dict[Path, tuple[types.ModuleType, dict[Path, bytes]]] = {}
-_neighbours: dict[str, str | None] = {}  # the file of each; a package may have none
+_neighbours: set[str] = set()
 
 
 def built_in(package: str) -> list[str]:
@@ -47,12 +46,29 @@ def _built_in_class(package: str, name: str) -> type | None:
     return found if isinstance(found, type) and dataclasses.is_dataclass(found) else None
 
 
-def find(kind: Any, package: str, base: type, folder: Path, section: str) -> Any:
+class UserFiles:
+    """A scenario's Python files. Each runs once for it and its variants, since nothing tells what else a file reads."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._modules: dict[Path, types.ModuleType] = {}
+
+    def module(self, name: str, key: str) -> types.ModuleType:
+        path = (self.folder / name).absolute()
+        with _import_lock:
+            if path not in self._modules:
+                if not path.is_file():
+                    raise InputError(f"{key}: there is no file {path}")
+                self._modules[path] = _run_file(path)
+            return self._modules[path]
+
+
+def find(kind: Any, package: str, base: type, files: UserFiles, section: str) -> Any:
     """What `kind` names: a class or, from Python, the object itself."""
     found = kind
     if isinstance(kind, str) and ".py" in kind:
         file, _, name = kind.rpartition(":") if not kind.endswith(".py") else (kind, "", "")
-        module = import_file(folder / file, f"{section}.kind")
+        module = files.module(file, f"{section}.kind")
         own = [key for key, item in vars(module).items() if getattr(item, "__module__", None) == module.__name__]
         if name not in vars(module):
             raise InputError(f"{section}.kind: write it as '{file}:Class'; for the class, {suggestion(name, own)}")
@@ -62,20 +78,6 @@ def find(kind: Any, package: str, base: type, folder: Path, section: str) -> Any
     if not issubclass(found if isinstance(found, type) else type(found), base):
         raise InputError(f"{section}.kind: {kind} must derive from nncontrol.{base.__name__}")
     return found
-
-
-def import_file(path: Path, key: str) -> types.ModuleType:
-    """A user's Python file, run again only when it, or a neighbour that it imported, has changed."""
-    if not path.is_file():
-        raise InputError(f"{key}: there is no file {path}")
-    path = path.absolute()
-    with _import_lock:
-        module, sources = _imported.get(path, (None, {}))
-        if module is None or any(not file.is_file() or file.read_bytes() != text for file, text in sources.items()):
-            module = _run_file(path)
-            files = [path, *(Path(file) for file in _neighbours.values() if file)]
-            _imported[path] = module, {file: file.read_bytes() for file in files}
-        return module
 
 
 def _run_file(path: Path) -> types.ModuleType:
@@ -108,7 +110,7 @@ class _Neighbour(SourceFileLoader):
             return None
         if not _is_users(name, spec.origin or next(iter(spec.submodule_search_locations or ()))):
             return None
-        _neighbours[name] = spec.origin
+        _neighbours.add(name)
         if spec.origin and isinstance(spec.loader, SourceFileLoader):
             spec.loader = cls(name, spec.origin)
         return spec
@@ -193,7 +195,7 @@ def _checked(cls: type, key: str, value: Any, section: str) -> Any:
         raise InputError(f"{section}.{key}: {problem['msg'].removeprefix('Input ')}, not {value!r:.60}") from None
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _adapter(cls: type, key: str) -> pydantic.TypeAdapter[Any]:
     hint: Any = fields(cls)[key].type
     try:

@@ -57,11 +57,17 @@ class Scenario:
     """`tables` are those of a scenario file. From Python, a `kind` may also be a class or an instance."""
 
     def __init__(
-        self, tables: Mapping[str, Any], overrides: Mapping[str, Any] | None = None, *, path: Path | None = None
+        self,
+        tables: Mapping[str, Any],
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        path: Path | None = None,
+        files: catalog.UserFiles | None = None,
     ) -> None:
         self.path = path and path.absolute()
         built_in = not self.path or self.path.parent == _built_in_folder()
         self.folder = self.path.parent if self.path and not built_in else Path.cwd()  # where its files are
+        self.files = files or catalog.UserFiles(self.folder)
         self.name = path.stem if path else "scenario"
         self.tables = overridden(tables, overrides or {})
         self._drop_keys_of_replaced_kinds(overrides or {})
@@ -82,7 +88,7 @@ class Scenario:
             twin.tables, twin.settings = self.tables | dict(overrides), self.settings.model_copy(update=overrides)
             twin._objections = []
             return twin
-        return Scenario(self.tables, overrides, path=self.path)
+        return Scenario(self.tables, overrides, path=self.path, files=self.files)
 
     def run(self, *, trace: bool = True, progress: Callable[[float], None] | None = None) -> Result:
         """Simulate it. Without `trace`, only the metrics are kept."""
@@ -129,7 +135,7 @@ class Scenario:
         if section == "reference":
             return references.find(kind)
         if section == "controller":
-            return catalog.find(kind, catalog.CONTROLLERS, Controller, self.folder, section)
+            return catalog.find(kind, catalog.CONTROLLERS, Controller, self.files, section)
         return self._plant_kind(kind)[0]
 
     def _plant_kind(self, kind: Any) -> tuple[Any, dict[str, Any]]:
@@ -143,7 +149,7 @@ class Scenario:
         if hasattr(kind, "to_ss"):
             state_space = self._plant_kind("state-space")[0]
             return state_space, state_space.fields_for(kind)
-        return catalog.find(kind, catalog.PLANTS, Plant, self.folder, "plant"), {}
+        return catalog.find(kind, catalog.PLANTS, Plant, self.files, "plant"), {}
 
     def _judge_unused_keys(self, written: Mapping[str, Any], overrides: Mapping[str, Any]) -> list[Unused]:
         """Refuse what no command could use, and return what `run` cannot.

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import nncontrol
-from nncontrol import catalog
 from nncontrol.studies.tune import strategy
 from nncontrol.studies.tune import study as tuner
 
@@ -106,7 +105,6 @@ def set_gain(gain):
 
 
 def new_process():
-    catalog._imported.clear()
     tuner._remembered.clear()
 
 
@@ -119,7 +117,6 @@ def test_gains_do_not_survive_an_edit_that_shows_only_far_from_the_start(way, se
     write(way)
     assert kp() == 1
     set_gain(3.0)
-    new_process()
     assert kp() == 2
 
 
@@ -150,6 +147,20 @@ def test_a_wrong_digit_in_the_kept_gains_is_a_miss(searches):
 
 def iae(overrides=GAINS):
     return nncontrol.load("loop.toml", overrides).run(trace=False).metrics["iae"]
+
+
+@each_way
+def test_loading_again_sees_an_edit(way):
+    write(way)
+    before = iae()
+    set_gain(3.0)
+    assert iae() != before
+
+
+def test_a_scenario_and_its_variants_keep_the_code_that_was_loaded():
+    scenario, before = nncontrol.load("loop.toml", GAINS), iae()
+    Path("own.py").write_text("half an edit")
+    assert scenario.with_settings({"plant.load": 0.0}).run(trace=False).metrics["iae"] == before
 
 
 def test_an_edit_of_the_same_length_within_a_second_is_seen():

@@ -49,7 +49,7 @@ class Job:
         return pack((self.measure, self.scenario, uuid.uuid4().hex), attach=attach)
 
     def packed_batch(self, batch: range, *, attach: bool) -> bytes:
-        return pack(portable([self.variants[i] for i in batch], self.scenario.folder, attach=attach))
+        return pack(portable([self.variants[i] for i in batch], self.scenario.files, attach=attach))
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -44,17 +44,17 @@ def _copy_of(name: str, content: bytes) -> str:
     return str(path)
 
 
-def portable(value: Any, folder: Path, *, attach: bool = False) -> Any:
+def portable(value: Any, files: catalog.UserFiles, *, attach: bool = False) -> Any:
     """Tables or overrides with each `file.py:Class` as the class itself and, with `attach`, each data file in hand."""
     if isinstance(value, Mapping):
-        return {key: portable(item, folder, attach=attach) for key, item in value.items()}
+        return {key: portable(item, files, attach=attach) for key, item in value.items()}
     if isinstance(value, list) and not all(isinstance(item, int | float) for item in value):
-        return [portable(item, folder, attach=attach) for item in value]
+        return [portable(item, files, attach=attach) for item in value]
     if isinstance(value, str | Path) and Path(value).suffix:
-        file, _, name = str(value).rpartition(":")
+        folder, (file, _, name) = files.folder, str(value).rpartition(":")
         # Unlike pathlib, os.path takes any text, such as a description that is too long for a file's name.
         if file.endswith(".py") and os.path.isfile(folder / file):  # noqa: PTH113
-            return getattr(catalog.import_file(folder / file, "kind"), name, value)
+            return getattr(files.module(file, "kind"), name, value)
         if attach and os.path.isfile(folder / value):  # noqa: PTH113
             return Attachment(folder / value)
     return value
@@ -76,7 +76,7 @@ class _Packer(cloudpickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Scenario):
-            tables = portable(thing.tables, thing.folder, attach=self.attach)
+            tables = portable(thing.tables, thing.files, attach=self.attach)
             return functools.partial(Scenario, path=thing.path), (tables,)
         if callable(thing) and getattr(thing, "__module__", None) in ("__main__", *self.own):
             if isinstance(thing, type):

@@ -23,7 +23,7 @@ def variants(scenario: Scenario, settings: Iterable[Mapping[str, Any]]) -> Itera
 def digest_of_code(scenario: Scenario, plan: Plan) -> str:
     """Of the user's classes, with the globals and modules that they use, and of the files that the keys name."""
     named = [value for values in plan.grid.values() for value in values if not isinstance(value, int | float)]
-    return digest_of_contents(portable([scenario.tables, named], scenario.folder, attach=True))
+    return digest_of_contents(portable([scenario.tables, named], scenario.files, attach=True))
 
 
 def digest_of_data(scenario: Scenario, plan: Plan) -> str:

@@ -17,7 +17,6 @@ from nncontrol.reports.csv_text import numbers_csv
 from nncontrol.scenario import Scenario, load
 from nncontrol.studies.derived import derived_settings
 from nncontrol.studies.runs import run_each
-from nncontrol.studies.runs.parcel import portable
 from nncontrol.studies.sweep.inputs import digest_of_code, digest_of_data, variants
 from nncontrol.studies.sweep.journal import Journal
 from nncontrol.studies.sweep.plan import MAX_RUNS, Between, Plan, Runs, listed
@@ -54,16 +53,15 @@ def sweep(
         check_writable(Path(out), reports.FILES)
     derived = {} if retune else _derived(scenario, plan, scheduler)
     result = Sweep(load(scenario, derived), plan, metric, {}, derived, retune)
-    # With its classes in hand, editing a plant's file halfway cannot give a sweep of two plants.
-    in_hand = Scenario(portable(result.scenario.tables, scenario.folder), path=scenario.path)
-    data = digest_of_data(in_hand, plan)
+    current = result.scenario.with_settings({})  # with its data files as they are now, as other processes read them
+    data = digest_of_data(current, plan)
     journal = None if out is None else Journal(Path(out), _identity(result, traces, data))
     with journal.opened() if journal else contextlib.nullcontext():
         if journal:
-            _resume(result, journal, in_hand, scheduler)
-        _run(result, journal, in_hand, traces, scheduler, progress)
+            _resume(result, journal, current, scheduler)
+        _run(result, journal, current, traces, scheduler, progress)
         # Twice, because a plant that draws random numbers as it is made never holds the same.
-        if data != (latest := digest_of_data(in_hand, plan)) and latest == digest_of_data(in_hand, plan):
+        if data != (latest := digest_of_data(current, plan)) and latest == digest_of_data(current, plan):
             if journal:
                 journal.discard()
             raise InputError("a file that the scenario reads changed during the sweep, so run it again")
