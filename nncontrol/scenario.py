@@ -20,6 +20,7 @@ from nncontrol.settings import Settings
 from nncontrol.settings.reading import overridden, read_toml, validate
 from nncontrol.simulation import references
 from nncontrol.simulation.conditions import check_plant_changes
+from nncontrol.simulation.derived import Derived
 from nncontrol.simulation.description import Description, describe
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.result import Result
@@ -72,12 +73,14 @@ class Scenario:
         self.tables = overridden(tables, overrides or {})
         self._drop_keys_of_replaced_kinds(overrides or {})
         self.settings = validate(Settings, self.tables)
-        self._plant_class, self._plant_fields = self._plant_kind(self.settings.plant.kind)
+        self._own_plant = self._plant_kind(self.settings.plant.kind)
         self.plant: Description = describe(self.make_plant(), self.settings.period)
         self.reference = references.build(self.settings.reference, self.folder, self.plant.output, self.settings.period)
         self._law_kind = self._find("controller", self.settings.controller.kind)
         self.law = self.make_law()  # as configured; each run sets up a new one
         self.make_identifier()
+        self.derived = Derived(self)  # which its seeds share
+        self.derived.check()
         check_plant_changes(self)
         self._objections = self._judge_unused_keys(tables, overrides or {})
 
@@ -117,11 +120,11 @@ class Scenario:
         return {"seed": self.settings.seed, "scenario": self.resolved(), "versions": versions}
 
     def make_plant(self, changes: Mapping[str, Any] | None = None, section: str = "plant") -> Plant:
-        parameters = dict(self._plant_fields)
-        if parameters.get("period") is True:  # a discrete system that leaves its period open
-            parameters["period"] = self.settings.period
-        parameters |= self.settings.plant.parameters | dict(changes or {})
-        return catalog.build(self._plant_class, parameters, section, settable=SETTABLE)
+        return self._build_plant(*self._own_plant, self.settings.plant.parameters | dict(changes or {}), section)
+
+    def make_nominal_plant(self) -> Plant:
+        choice = self.settings.nominal or self.settings.plant
+        return self._build_plant(*self._plant_kind(choice.kind), choice.parameters, "nominal")
 
     def make_law(self) -> Controller:
         choice = self.settings.controller
@@ -130,6 +133,11 @@ class Scenario:
     def make_identifier(self) -> OnlineIdentifier | None:
         keys = self.settings.identifier
         return None if keys is None else catalog.build(OnlineIdentifier, keys, "identifier")
+
+    def _build_plant(self, kind: Any, fields: dict[str, Any], parameters: dict[str, Any], section: str) -> Plant:
+        if fields.get("period") is True:  # a discrete system that leaves its period open
+            fields = fields | {"period": self.settings.period}
+        return catalog.build(kind, fields | parameters, section, settable=SETTABLE)
 
     def _find(self, section: str, kind: Any) -> Any:
         if section == "reference":

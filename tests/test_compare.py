@@ -17,7 +17,8 @@ def study():
 
 def test_its_figures_are_those_of_plain_runs_on_the_same_seeds(study):
     for kind in ("pid", "feedback-error"):
-        runs = [nncontrol.load("maglev", {"controller.kind": kind, "seed": seed}).run() for seed in (7, 8, 9)]
+        keys = {"controller.kind": kind, "controller.relax": True}  # which the law has, so the PID has too
+        runs = [nncontrol.load("maglev", keys | {"seed": seed}).run() for seed in (7, 8, 9)]
         whole, figures = [run.metrics["iae"] for run in runs], study.controllers[kind]
         assert (figures["iae_median"], figures["iae_worst"]) == pytest.approx((np.median(whole), max(whole)))
         assert figures["iae_after_worst"] == pytest.approx(max(run.segments[1].metrics["iae"] for run in runs))
@@ -43,7 +44,7 @@ def test_each_baseline_is_a_real_rival_and_the_network_still_wins(study):
 def test_the_fitted_feed_forward_is_the_inverse_of_a_linear_plant():
     plant = {"kind": "transfer-function", "period": 1, "numerator": [0.2], "denominator": [1, -0.9]}
     keys = {"plant": plant | {"input_range": [-4, 4], "output_range": [-4, 4]}, "events": [], "sensor": {}}
-    gains = fit_feed_forward(nncontrol.load("narendra", keys | {"controller.kind": "pid", "reference.first": 0}))
+    gains, _ = fit_feed_forward(nncontrol.load("narendra", keys | {"controller.kind": "pid", "reference.first": 0}))
     # u = (0.1 r + 0.9 (r - the last r)) / 0.2, and a rate is for 5 ticks.
     assert gains[0] == pytest.approx([0.5, 0.9, 0], abs=0.01)
 

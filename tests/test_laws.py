@@ -85,6 +85,7 @@ def test_no_weight_moves_and_nothing_bursts_in_a_long_rest(law):
 )
 def test_tracking_recovers_when_a_fault_clears(law, fault):
     keys = {"events": [{"at": 15.1 * HOLD, "duration": 2 * HOLD, **fault}]}
+    keys["sensor.timeout"] = 3 * HOLD  # the safe command would drop the magnet
     result = maglev(law, keys).run()
     assert result.divergence is None
     assert ((result.command >= -1) & (result.command <= 4)).all()
@@ -92,7 +93,7 @@ def test_tracking_recovers_when_a_fault_clears(law, fault):
 
 
 def test_a_fault_that_defeats_the_pid_too_does_not_make_the_supervisor_tolerant():
-    keys = {"events": [{"at": 34.0, "duration": 4.5, "sensor": {"stuck": True}}]}
+    keys = {"events": [{"at": 34.0, "duration": 4.5, "sensor": {"stuck": True}}], "sensor.stuck_timeout": 1e3}
     learned, pid = (nncontrol.load("arm", keys | {"controller.kind": law}).run() for law in ("predictive", "pid"))
     assert error(pid, 34).max() > np.pi
     assert error(learned, 60).sum() < 1.1 * error(pid, 60).sum()

@@ -25,7 +25,8 @@ def test_a_sweep_holds_the_pid_unless_it_is_told_to_retune(lag):
     held, retuned = nncontrol.sweep(lag, vary), nncontrol.sweep(lag, vary, retune=True)
     assert held.figures["iae"][1] == iae(lag, {"plant.dead_time": 0.4, "controller.pid": pid}) == iae(lag, held.worst)
     assert retuned.figures["iae"][1] == iae(lag, {"plant.dead_time": 0.4}) < held.figures["iae"][1]
-    assert held.summary()["derived"] == {"controller.pid": pid} and f"kp = {pid['kp']}" in repr(held)
+    assert held.summary()["derived"] == {"controller.pid": pid, "nominal": lag.tables["plant"]}
+    assert f"kp = {pid['kp']}" in repr(held)
     assert held.summary()["scenario"]["controller"]["pid"] == pid
 
 

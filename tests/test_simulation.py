@@ -31,10 +31,10 @@ def test_steps_and_events_due_at_a_tick_are_never_a_tick_late(period):
 def test_the_reference_is_three_lags_then_the_dead_time_and_a_tick():
     reference = {"kind": "random-steps", "low": -1, "high": 1, "hold": 3.0, "smoothing": 0.4}
     result = scenario(reference=reference, controller__dead_time=0.29, duration=4000).run()
-    smoothed, gain = result.setpoint - result.setpoint[0], 1 - np.exp(-0.1 / 0.4)
+    smoothed, gain = result.setpoint, 1 - np.exp(-0.1 / 0.4)  # from the plant's first output, which is 0
     for _ in range(3):
         smoothed = signal.lfilter([gain], [1, gain - 1], smoothed)
-    np.testing.assert_allclose(result.reference, np.append(np.zeros(4), smoothed[:-4]) + result.setpoint[0], atol=1e-12)
+    np.testing.assert_allclose(result.reference, np.append(np.zeros(4), smoothed[:-4]), atol=1e-12)
     assert len(np.unique(result.setpoint)) == len(result.setpoint[::30])
 
 

@@ -92,6 +92,8 @@ class CPrinter:
                 yield from self._declare(self._outliving(statement, body), indent)
                 yield f"{indent}{self.helpers.macro('unroll')}({unrolled_turns(statement, turns >= HOT)})"
                 yield f"{indent}for ({'int' if count < 2**7 else 'int32_t'} {i} = 0; {i} < {count}; {i}++) {{"
+                if count == 2 and any(isinstance(inner, Loop) for inner in statement.body):
+                    yield f"{indent}    {self.helpers.macro('one_copy')}({i});"
                 yield from self._scope(statement.body, indent, turns * count)
                 if any(map(_is_plain_copy, statement.body)):
                     yield f"{indent}    {self.helpers.macro('no_memcpy')};"

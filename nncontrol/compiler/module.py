@@ -55,8 +55,8 @@ def counter(modulus: int, initial: int = 0, *, role: Role = "state") -> Any:
     return Variable(np.array(initial, np.int64), "int", role, 0, int(modulus) - 1, line=calling_line())
 
 
-def flag(initial: bool = False, *, role: Role = "state") -> Any:
-    """A boolean kept between calls."""
+def flag(initial: Array = False, *, role: Role = "state") -> Any:
+    """A boolean, or a vector of them, kept between calls."""
     return Variable(np.array(initial), "bool", role, 0, 1, line=calling_line())
 
 

@@ -1,5 +1,6 @@
 """What a control law is given, and what it must provide."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -10,6 +11,13 @@ from pydantic import Field
 from nncontrol.compiler import Array, Module, flag, when
 
 Rate = Annotated[float, Field(ge=0, le=100)]  # a setting that scales a law's learning rates
+SATURATED = 0.99999  # a command beyond this is at a limit
+RAIL = 1 - 2.0**-8  # a reading beyond this is at its converter's rail
+
+
+def pace(ticks: float) -> float:
+    """The gain of a lag of roughly so many ticks: a power of two, which fixed point multiplies by with a shift."""
+    return 2.0 ** -round(math.log2(max(ticks, 1)))
 
 
 class Range(NamedTuple):
@@ -40,6 +48,17 @@ class Gains(NamedTuple):
     c: Array = 1.0
 
 
+class LoadResponse(NamedTuple):
+    """A loop's error under its PID after a step of load, as taps on a chain of equal lags: a column for each loop."""
+
+    smoothing: float  # the gain, for a tick, of a lag that the error passes first
+    gain: float  # of each lag of the chain
+    taps: np.ndarray
+
+    def of(self, loops: int | slice) -> "LoadResponse":
+        return self._replace(taps=self.taps[:, loops].reshape(len(self.taps), -1))
+
+
 @dataclass(frozen=True)
 class Loop:
     """What is known before a loop runs. For a multivariable law, ranges and gains hold an array each."""
@@ -53,7 +72,9 @@ class Loop:
     disturbances: int  # how many are measured
     rng: np.random.Generator
     gains: Callable[[], Gains]  # a call, because finding gains that were not given takes time
+    load_response: Callable[[], LoadResponse]
     smoothed: bool = True  # without a reference model, a rate and a curvature are bare differences of the set point
+    slowed: bool = False  # whether the law's reference is slower than the scenario's
 
 
 class Signals(NamedTuple):
@@ -66,18 +87,28 @@ class Signals(NamedTuple):
     curvature: Array  # of `ahead`, for each time scale squared
     setpoint: Array  # as commanded
     disturbances: Array  # a vector, or None
+    applied: Array = None  # the last command; on the first tick, the one to start from
+    scored: Array = None  # the scenario's own reference, if the law has been given a slower one
+    regained: Array = False  # whether a measured disturbance is back after a time-out
 
     @property
     def error(self) -> Array:
         return self.reference - self.measured
+
+    def of(self, loops: int | slice) -> "Signals":
+        """Those of some loops. Disturbances belong to all."""
+        own = {name: signal for name, signal in self._asdict().items() if name not in ("disturbances", "regained")}
+        return self._replace(**{name: signal[loops] for name, signal in own.items() if signal is not None})
 
 
 class Controller(Module):
     """A control law: a dataclass whose fields are its settings, written in NumPy on signals scaled to ±1."""
 
     multivariable: ClassVar[bool] = False  # whether one instance takes all the loops, as vectors
+    decentralised: ClassVar[bool] = False  # whether, if so, each command needs no reading but its own loop's
+    closed_loop: ClassVar[bool] = True  # whether it steers the reading to the set point
+    looks_ahead: ClassVar[bool] = True  # if not, delaying its reference would only make it late
     supervised: ClassVar[bool] = False  # whether it has the supervisor even when the scenario does not ask
-    on_probation: ClassVar[bool] = False  # whether it drives only while it does better than the PID did before it
     tracking_only: ClassVar[bool] = False  # whether the supervisor's PID drives while the reference rests
     follows_jumps: ClassVar[bool] = True  # if not, the PID drives from a jump of the reference to its next smooth move
     reads_disturbances: ClassVar[bool] = True  # whether a change in a measured disturbance gives it work

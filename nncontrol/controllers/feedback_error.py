@@ -11,7 +11,6 @@ from nncontrol.controllers.base import Controller, Loop, Rate, Signals
 from nncontrol.controllers.pid import Pid
 from nncontrol.controllers.replay import Replay
 from nncontrol.controllers.response import Smoothed
-from nncontrol.controllers.urgency import Urgency
 from nncontrol.learning import normalised_step
 from nncontrol.networks import Network
 
@@ -19,18 +18,17 @@ from nncontrol.networks import Network
 @dataclass
 class FeedbackError(Controller):
     hidden: tuple[int, ...] = (8,)
-    replay: Annotated[int, Field(ge=0, le=4096)] = 128  # samples kept to learn from again
+    replay: Annotated[int, Field(ge=0, le=4096)] = 96  # samples kept to learn from again
     rate: Rate = 1.0
     relax: bool = True  # slow the integrator while the error is only noise
 
-    multivariable = supervised = True
+    multivariable = decentralised = supervised = True
     follows_jumps = False
     spread = 0.4  # of the first hidden weights
 
     def setup(self, loop: Loop) -> None:
-        self.pid = Pid(weighted=False)
+        self.pid = Pid(weighted=False, relax=self.relax)
         self.pid.setup(loop)
-        self.urgency = Urgency(loop) if self.relax else None
         self.tau, self.lag = loop.time_scale, 1 + loop.delay + 0.35 * loop.time_scale
         self.steadied = None if loop.smoothed else Smoothed(np.zeros_like(loop.initial_command), self.tau)
         outputs = np.size(loop.initial_command)
@@ -54,20 +52,26 @@ class FeedbackError(Controller):
         measured = [] if signals.disturbances is None else [2 * signals.disturbances]
         return np.hstack([1.8 * signals.ahead, 3.5 * rate, 4.5 * curvature, *measured])
 
-    def predict(self) -> Array:
-        return np.clip(self.network(self.x), -4, 4).reshape(self.feed_forward.shape)
-
     def start(self, signals: Signals) -> None:
         self.x = self.features(signals)
         self.earlier = np.append(self.x, self.feed_forward)
 
     def step(self, signals: Signals) -> Array:
-        # Bumpless: the integrator cancels what new weights did to the command, or learning would be a second one.
-        self.pid.integral += self.feed_forward - self.predict()
-        self.x = self.features(signals)
-        self.feed_forward = self.predict()
-        urgency = self.urgency.update(signals) if self.urgency else 1
-        return self.pid.step(signals, self.feed_forward, factors=(1, urgency, 1))
+        if signals.disturbances is not None:  # the integrator has already taken up what one did while it was unseen
+            seen = np.append(self.x[: -len(signals.disturbances)], 2 * signals.disturbances)
+            self.x = np.where(signals.regained, seen, self.x)
+        latest = self.features(signals)
+
+        def evaluate(is_latest: Array) -> None:
+            self.x = np.where(is_latest, latest, self.x)
+            feed_forward = np.clip(self.network(self.x), -4, 4).reshape(self.feed_forward.shape)
+            self.pid.integral += np.where(is_latest, 0.0, self.feed_forward - feed_forward)
+            self.feed_forward = feed_forward
+
+        # Bumpless: first on the last input, so that the integrator cancels what new weights did to the command.
+        # Otherwise learning would be a second integrator.
+        repeat(2, evaluate)
+        return self.pid.step(signals, self.feed_forward)
 
     def follow(self, command: Array, change: Array) -> None:
         self.pid.follow(command, change)

@@ -10,6 +10,8 @@ from nncontrol.controllers.base import Controller, Loop, Signals
 class OpenLoop(Controller):
     gain: float = 1.0  # the actuator's units for one of the set point's
 
+    closed_loop = looks_ahead = False
+
     def setup(self, loop: Loop) -> None:
         self.slope = self.gain * loop.output.half_span / loop.input.half_span
         self.middle = loop.input.scaled(self.gain * loop.output.physical(0.0))

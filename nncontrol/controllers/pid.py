@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nncontrol.compiler import Array, state
+from nncontrol.compiler import Array, flag, state, when
 from nncontrol.controllers.base import Controller, Loop, Signals
+from nncontrol.controllers.urgency import Urgency
 from nncontrol.errors import InputError
 
 
 @dataclass
 class Pid(Controller):
     weighted: bool = True  # without the set-point weights b and c, it acts on the error alone
+    relax: bool = False  # slow the integrator while the error is only noise
+
+    looks_ahead = False
 
     def setup(self, loop: Loop) -> None:
         inputs, outputs = np.size(loop.input.low), np.size(loop.output.low)
@@ -23,24 +27,25 @@ class Pid(Controller):
         self.ki = gains.ki * scale * loop.period
         self.kd = gains.kd * scale / loop.period
         self.alpha = loop.period / (loop.period + gains.filter)
-        self.b, self.c = gains.b, gains.c
+        self.b, self.c, self.initial_command = gains.b, gains.c, loop.initial_command
         self.weighted = self.weighted and bool(np.any(gains.b != 1) or np.any(gains.c != 1))
 
         # The integrator must be able to cancel what the set-point weight holds back.
         zero, held_back = np.zeros_like(loop.initial_command), np.max(np.abs(2 * self.kp * (1 - self.b)))
         self.integral = state(loop.initial_command, bound=8 + held_back * self.weighted)
+        self.started = flag()
+        self.urgency = Urgency(loop) if self.relax else None
         self.derivative = state(zero, bound=4)
         self.last_error = state(zero, bound=4)
         if self.weighted:
             self.origin = state(zero, bound=1)
 
-    def start(self, signals: Signals) -> None:
-        if self.weighted:  # the weights apply to moves from here, so that the loop starts without a bump
-            self.origin = signals.reference
-
     def step(self, signals: Signals, feed_forward: Array = 0.0, factors: Array = (1, 1, 1)) -> Array:
         """`factors` multiply the P, I and D gains for this tick."""
+        when(~self.started, lambda: self._settle(signals))
         p, i, d = factors
+        if self.urgency:
+            i = i * self.urgency.update(signals)
         error = d_error = signals.error
         held_back = 0
         if self.weighted:
@@ -51,9 +56,17 @@ class Pid(Controller):
         direct = self.kp * (p * error + held_back) + d * self.kd * self.derivative + feed_forward
 
         # Anti-windup: the integrator never pushes the command further past a limit.
-        lowest, highest = np.minimum(self.integral, -1 - direct), np.maximum(self.integral, 1 - direct)
-        self.integral = np.clip(self.integral + i * self.ki * error, lowest, highest)
+        so_far = np.clip(direct + self.integral, -1, 1)
+        self.integral += np.clip(i * self.ki * error, -1 - so_far, 1 - so_far)
         return np.clip(direct + self.integral, -1, 1)
 
     def follow(self, command: Array, change: Array) -> None:
         self.integral += change
+
+    def _settle(self, signals: Signals) -> None:
+        """On its own first step, so that no owner can forget it. Nothing has moved yet."""
+        self.started, self.last_error = True, signals.error
+        if self.weighted:
+            self.origin = signals.reference
+        if signals.applied is not None:  # without integral action, the first command is a bias that must stay
+            self.integral += (self.ki != 0) * (signals.applied - self.initial_command)

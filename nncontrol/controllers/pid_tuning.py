@@ -47,9 +47,6 @@ class AdaptivePid(Controller):
         """For P, I and D."""
         raise NotImplementedError
 
-    def start(self, signals: Signals) -> None:
-        self.pid.start(signals)
-
     def step(self, signals: Signals) -> Array:
         self.error = signals.error
         self.parts = self.past.ago(self.past.length - 1)

@@ -31,7 +31,7 @@ class Predictive(Controller):
     horizon: Horizon = 1.5
     forgetting: Rate = 1.0  # scales how fast the model may change
 
-    supervised = tracking_only = on_probation = True
+    supervised = tracking_only = True
     reads_disturbances = follows_jumps = False
 
     def setup(self, loop: Loop) -> None:

@@ -6,6 +6,13 @@ import numpy as np
 
 from nncontrol.compiler import Array, Module, Ring, state
 
+ON_TARGET = 0.02  # a first reading this near the set point, 1% of the range, differs by little more than its noise
+
+
+def starts_from_reading(setpoint: Array, reading: Array) -> Array:
+    """Whether a smoothed reference starts from the first reading, and not from the set point. Both are scaled."""
+    return abs(reading - setpoint) > ON_TARGET
+
 
 def lag_gain(smoothing: float, period: float) -> float:
     """How far each of the three lags moves toward its input in one tick."""
@@ -24,11 +31,14 @@ class ReferenceModel(Module):
         if delay:
             self.history = Ring(delay, (outputs,), bound=1)
 
-    def start(self, setpoint: Array) -> tuple[Array, Array, Array, Array]:
-        self.first = self.second = self.ahead = setpoint
+    def start(self, loops: Array, level: Array) -> None:
+        """Put the reference of some loops at rest."""
+        self.first = np.where(loops, level, self.first)
+        self.second = np.where(loops, level, self.second)
+        self.ahead = np.where(loops, level, self.ahead)
+        self.rate = np.where(loops, 0.0, self.rate)
         if self.delay:
-            self.history.fill(setpoint)
-        return setpoint, setpoint, self.rate, self.rate
+            self.history.fill(np.where(loops, level, self.history.items))
 
     def advance(self, setpoint: Array) -> tuple[Array, Array, Array, Array]:
         """The reference now, then its value, rate and curvature at the first tick that a command can affect."""

@@ -28,17 +28,14 @@ class Rollback(Module):
     def update(self, fallen: Array, on_restore: Callable[[], None]) -> None:
         """Put the copy back once for each fall-back, and otherwise renew it now and then."""
 
-        def restore() -> None:
+        renewing, restoring = ~self.kept | (~fallen & (self.since_kept == 0)), fallen & ~self.restored
+
+        def make_alike() -> None:
             for live, copy in self.pairs:
+                write(copy, np.where(renewing, read(live), read(copy)))
                 write(live, read(copy))
-            on_restore()
 
-        when(~self.kept | (~fallen & (self.since_kept == 0)), self.keep)
-        when(fallen & ~self.restored, restore)
-        self.restored = fallen
+        when(renewing | restoring, make_alike)
+        when(restoring, on_restore)
+        self.kept, self.restored = True, fallen
         self.since_kept += 1
-
-    def keep(self) -> None:
-        self.kept = True
-        for live, copy in self.pairs:
-            write(copy, read(live))

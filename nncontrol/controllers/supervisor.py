@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,28 +10,24 @@ from pydantic import Field, PositiveFloat
 
 from nncontrol import catalog
 from nncontrol.compiler import Array, counter, flag, state, when
-from nncontrol.controllers.base import Controller, Loop, Signals
-from nncontrol.controllers.monitors import Excitation, Growth, Merit, Oscillation
+from nncontrol.controllers.base import RAIL, SATURATED, Controller, Loop, Signals, pace
+from nncontrol.controllers.counterfactual import Counterfactual, PerformanceMonitor
+from nncontrol.controllers.excitation import Excitation
+from nncontrol.controllers.oscillation import Oscillation
 from nncontrol.controllers.pid import Pid
 from nncontrol.controllers.rollback import Rollback
+from nncontrol.controllers.status import Status
 from nncontrol.errors import InputError
 
-SATURATED = 0.99999
+BLAME = 1.5  # times the error that the PID would have left
 NEGLIGIBLE = 0.005  # a share of the command too small to blame for anything
 MOST = 2**30 - 1  # where tallies stop
 # In time scales:
 FIRST_WAIT, LONGEST_WAIT = 32.0, 2048.0  # after a fall-back; each one doubles it, and good conduct shortens it
 HAND_OVER = 8.0  # in which the PID's integrator adopts the law's share of the command
+FADE = 3.0  # in which the rest goes, once the PID drives
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-
-
-class Status(IntEnum):
-    DRIVING = 0  # the law drives
-    STANDBY = 1  # the PID drives, because the law has nothing to add or has not learned enough
-    SHADOW = 2
-    LARGE_ERROR = 3  # fallen back to the PID
-    OSCILLATION = 4  # likewise
 
 
 @dataclass
@@ -55,7 +50,7 @@ def supervised(law: Controller, settings: Mapping[str, Any] | None) -> Controlle
 class Supervisor(Controller):
     def __init__(self, law: Controller, limits: Limits) -> None:
         self.law, self.limits = law, limits
-        self.multivariable = law.multivariable  # type: ignore[misc]
+        self.multivariable, self.decentralised = law.multivariable, law.decentralised  # type: ignore[misc]
 
     def setup(self, loop: Loop) -> None:
         law, limits, self.tau = self.law, self.limits, loop.time_scale
@@ -64,13 +59,13 @@ class Supervisor(Controller):
         self.pid.setup(loop)
         law.setup(loop)
         self.excitation = Excitation(loop, loop.disturbances * law.reads_disturbances, law.follows_jumps)
-        self.growth = Growth(loop, 2 * limits.error)
+        self.errors = Counterfactual(loop)
+        self.performance = PerformanceMonitor(loop)
         self.oscillation = Oscillation(loop, 2 * limits.oscillation)
-        self.merit = Merit(loop) if law.on_probation else None
         self.trust = state(1.0, bound=LONGEST_WAIT)  # the share of its authority that the law has; below 0, the wait
         self.wait = state(FIRST_WAIT, bound=LONGEST_WAIT)
         self.share = state(np.zeros_like(loop.initial_command), bound=2)  # the command less the PID's
-        self.influence = state(0.0, bound=2)  # what lately kept the PID from running as it would alone
+        self.influence = state(0.0, bound=2)  # the largest share of late
         self.status = counter(len(Status))
         self.fallbacks = counter(MOST + 1)
         self.driven = counter(MOST + 1)
@@ -78,7 +73,6 @@ class Supervisor(Controller):
             if np.size(limits.slew) not in (1, np.size(loop.initial_command)):
                 raise InputError(f"supervisor.slew: give one number for every input, not {limits.slew}")
             self.slew = np.squeeze(limits.slew) * loop.period / loop.input.half_span
-            self.last_command = state(loop.initial_command, bound=1)
         if limits.shadow:
             self.proposal = state(0.0, bound=2)
 
@@ -86,32 +80,36 @@ class Supervisor(Controller):
         self.good = Rollback(law, self.tau)
 
     def start(self, signals: Signals) -> None:
-        for part in (self.law, self.pid, self.excitation):
-            part.start(signals)
+        self.law.start(signals)
+        self.excitation.start(signals)
 
     def step(self, signals: Signals) -> Array:
         excited = self.excitation.update(signals)
+        scored = signals if signals.scored is None else signals._replace(reference=signals.scored)
         troubled = self.watch(signals)
         self.fallen = self.trust < 0
         has_work = excited if self.law.tracking_only else self.excitation.smooth
-        drives = has_work & self.law.ready() & ~self.fallen & (not self.limits.shadow)
-        drives = self.merit.update(signals, excited, drives) if self.merit else drives
+        locked_out = self.performance.update(self.errors, excited, self.oscillation.begun)
+        in_sight = np.all(abs(signals.measured) <= RAIL)  # past a rail, no monitor sees what the law does
+        drives = has_work & in_sight & self.law.ready() & ~self.fallen & ~locked_out & (not self.limits.shadow)
 
-        # The PID adopts the law's share slowly while the law drives, and at once, without a bump, when it stops.
-        self.pid.integral += np.where(drives, self.share / (HAND_OVER * self.tau), self.share)
-        backup, proposal = self.pid.step(signals), self.law.act(signals)
-        reach = np.where(drives, 2 * self.limits.authority * np.clip(self.trust, 0, 1), 0.0)
+        # The PID adopts the law's share slowly. When the law stops, the rest fades: much of it belonged to a move.
+        adopted = self.share * pace(HAND_OVER * self.tau)
+        self.pid.integral += adopted
+        backup, proposal = self.pid.step(scored), self.law.act(signals)
+        reach = 2 * self.limits.authority * np.clip(self.trust, 0, 1)
         proposal = np.where(proposal == proposal, proposal, backup)  # NaN
-        command = np.clip(np.clip(proposal, backup - reach, backup + reach), -1, 1)
-        if self.limits.slew:
-            command = self.last_command = np.clip(command, self.last_command - self.slew, self.last_command + self.slew)
+        fading = self.share - adopted - self.share * pace(FADE * self.tau)
+        command = np.clip(np.where(drives, np.clip(proposal, backup - reach, backup + reach), backup + fading), -1, 1)
+        self.errors.update(scored.error, added=command - backup - (self.share - adopted))
         self.share = command - backup
+        if self.limits.slew:
+            command, unlimited = np.clip(command, signals.applied - self.slew, signals.applied + self.slew), command
+            self.pid.follow(command, command - unlimited)
         self.law.follow(command, command - proposal)
 
-        # After the law has had a share, or after a long spell at a limit, the error is not the PID's usual one.
         saturated = np.any(abs(command) >= SATURATED)
-        fading = self.influence * (1 - 0.3 / self.tau) + np.where(saturated, 0.02 / self.tau, 0.0)
-        self.influence = np.maximum(fading, np.max(abs(self.share)))
+        self.influence = np.maximum(self.influence - pace(3 * self.tau) * self.influence, np.max(abs(self.share)))
         self.law.valid &= excited & ~troubled & ~saturated
         self.valid = self.law.valid | self.fallen
         self.driven = np.minimum(self.driven + drives, MOST)
@@ -123,9 +121,9 @@ class Supervisor(Controller):
 
     def watch(self, signals: Signals) -> Array:
         """Fall back if the loop misbehaves while the law has a part in it. Returns whether the error is too large."""
-        under_pid = self.influence < NEGLIGIBLE
-        too_large = self.growth.update(signals.error, under_pid)
-        swinging = self.oscillation.update(signals, under_pid | self.fallen)
+        too_large = self.errors.with_law > np.maximum(2 * self.limits.error, BLAME * self.errors.worst_without_law)
+        too_large &= np.max(abs(signals.error)) > 2 * self.limits.error
+        swinging = self.oscillation.update(signals, (self.influence < NEGLIGIBLE) | self.fallen)
 
         def fall_back() -> None:
             self.status = np.where(swinging, Status.OSCILLATION, Status.LARGE_ERROR)
@@ -146,7 +144,7 @@ class Supervisor(Controller):
         self.law.train()
 
     def report(self) -> dict[str, Any]:
-        report = {"status": Status(self.status).name.lower().replace("_", " "), "fallbacks": self.fallbacks}
+        report = {"status": Status(self.status).words, "fallbacks": self.fallbacks}
         if self.limits.shadow:
             return report | {"would_change_command_by": self.proposal / 2} | self.law.report()
         return report | {"ticks_driven": self.driven} | self.law.report()

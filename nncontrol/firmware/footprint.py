@@ -14,8 +14,8 @@ from nncontrol.firmware.interface import dtype, peak_stack
 from nncontrol.targets import find_target
 
 # Bytes of code for each element that the source reads or writes, and of saved registers and spills in a call.
-CODE_BYTES, FRAME_BYTES = 8, 96
-CODE_BYTES_8_BIT = 19
+CODE_BYTES, FRAME_BYTES = 7, 96
+OTHER_CODE_BYTES = {("rv32imc", "fixed"): 9, ("atmega328p", "fixed"): 19, ("atmega328p", "float32"): 16}
 SAVE_FRAME_BYTES = 32
 MEMORIES = {"flash_bytes": "flash", "ram_bytes": "RAM"}
 
@@ -55,7 +55,7 @@ def estimate(design: Design, target: str | None) -> Estimates:
     if target == "atmega328p" and design.weights:  # so small that the self-test's checkpoint counts
         stack = max(stack, block_bytes(design.weights) + SAVE_FRAME_BYTES)
     return {
-        "flash_bytes": _bytes(tables) + code * (CODE_BYTES_8_BIT if target == "atmega328p" else CODE_BYTES),
+        "flash_bytes": _bytes(tables) + code * OTHER_CODE_BYTES.get((str(target), design.format), CODE_BYTES),
         "state_bytes": state,
         "stack_bytes": stack,
     }

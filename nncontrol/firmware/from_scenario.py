@@ -11,6 +11,7 @@ from nncontrol.compiler.program import Program
 from nncontrol.errors import InputError, suggestion
 from nncontrol.firmware.design import Design, Learning
 from nncontrol.firmware.quantisation import Watch, compare_tracking
+from nncontrol.firmware.sensor_faults import sensor_faults
 from nncontrol.firmware.stimuli import Inputs, held
 from nncontrol.scenario import Scenario
 from nncontrol.simulation import assembly
@@ -53,6 +54,8 @@ def design_controller(
         "harsh": _closed_loop(scenario, native, ticks, _harsher(scenario, ticks)),
         "extremes": _extremes(converters, ticks),
     }
+    if len(runs["scenario"]["setpoint"]):
+        runs |= sensor_faults(scenario.derived, converters, runs["scenario"])
     return replace(design, figures=figures), native, {name: run for name, run in runs.items() if len(run["setpoint"])}
 
 
@@ -99,7 +102,8 @@ def _closed_loop(scenario: Scenario, native: Native, ticks: int, changes: dict[s
     """What the exported controller is given in a short run against the plant."""
     settings = scenario.settings
     learning = {"freeze_at": 0.0} if settings.learning.mode in ("frozen", "host") else None
-    plain: dict[str, Any] = {"learning": learning, "cpu": {"arithmetic": settings.cpu.arithmetic}, "events": []}
+    cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"})
+    plain: dict[str, Any] = {"learning": learning, "cpu": cpu, "events": []}
     simulation = Simulation(
         scenario.with_settings(plain | {"duration": ticks * settings.period} | changes), counts=True
     )
@@ -114,7 +118,9 @@ def _harsher(scenario: Scenario, ticks: int) -> dict[str, Any]:
     span = ticks * settings.period
     levels = np.array([np.broadcast_to(level, len(output.low)) for level in scenario.reference.extremes()])
     margin = np.ptp(levels, axis=0) / 4 + output.half_span / 20
-    low, high = np.maximum(levels.min(0) - margin, output.low), np.minimum(levels.max(0) + margin, output.high)
+    safety = scenario.derived.safety
+    low = np.maximum(levels.min(0) - margin, np.maximum(output.physical(safety.lowest_setpoint), output.low))
+    high = np.minimum(levels.max(0) + margin, np.minimum(output.physical(safety.highest_setpoint), output.high))
     reference = {"kind": "random-steps", "low": low.tolist(), "high": high.tolist(), "hold": span / 12}
     changes = [{"at": span / 3, "plant": event.plant} for event in settings.events if event.plant]
     faults = [

@@ -11,6 +11,7 @@ from nncontrol.compiler.c_names import comment, identifier, unique
 from nncontrol.compiler.c_printer import CPrinter, describe, initialiser, number
 from nncontrol.compiler.loops import touches
 from nncontrol.compiler.program import Role, Variable
+from nncontrol.controllers.status import Status
 from nncontrol.firmware import checkpoint
 from nncontrol.firmware.design import PORTS, Design
 from nncontrol.firmware.interface import dtype
@@ -64,6 +65,7 @@ class Source:
             "declare": self._declare,
             "channels": list(self._channels()),
             "checkpoint": checkpoint,
+            "statuses": Status,
             "bodies": {function: self._body(function) for function in design.lowered.functions},
             "initial": [self._initialise(v) for v in design.held if v not in afresh and self._needs_setting(v)],
             "afresh": list(map(self._initialise, afresh)),

@@ -1,5 +1,6 @@
 """A controller beside its baselines: a table, a sentence and files."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,14 @@ if TYPE_CHECKING:
     from nncontrol.studies.compare import Comparison
 
 FILES = ("compare.json", "compare.png", "report.html")
-RIVALS = {"pid": "the PID", "pid-retuned": "a retuned PID", "pid-feed-forward": "a PID with fixed feed-forward"}
+RIVALS = {
+    "pid": "the PID",
+    "pid-unrelaxed": "the PID without relax",
+    "pid-retuned": "a retuned PID",
+    "pid-feed-forward": "a PID with fixed feed-forward",
+    "no-learning": "the same law without learning",
+}
+WORSE = 1.05  # times the PID's error
 WORTHWHILE = 0.9  # of a simpler controller's error
 BUSY = 1.5  # times the PID's effort
 SATURATED = 0.25  # of the ticks
@@ -42,14 +50,19 @@ def columns(study: "Comparison") -> tuple[list[str], list[list[str]]]:
 
 
 def verdict(study: "Comparison") -> str:
-    own, seeds = study.controllers[study.name], len(study.runs[study.name])
-    against = {name: float(np.median(study.ratios(study.name, name))) for name in study.runs if name != study.name}
-    best = max((name for name in RIVALS if name in against), key=against.__getitem__)
+    before, when = study.against("pid", "score_before"), f"Before {study.change:g} s" if study.change else "At first"
+    worse = f" {when} it was worse than the PID, with {before:.2f} times its error."
+    return _answer(study) + worse * (WORSE < before < math.inf)
+
+
+def _answer(study: "Comparison") -> str:
+    own, seeds, best = study.controllers[study.name], len(study.runs[study.name]), study.best_rival
+    against = {name: study.against(name) for name in study.runs if name != study.name}
     if study.name == "pid":
         if against[best] * WORTHWHILE > 1:
             return f"This scenario has no network; {RIVALS[best]} would have {1 / against[best]:.2f} of its error."
         return "This scenario has no network, and no other PID here does clearly better."
-    subject = "The network" if {"frozen", "no-hidden"} & set(against) else "This controller"
+    subject = "The network" if "no-learning" in against else "This controller"
     if own["diverged"]:
         return f"{subject} is not worth having: the loop diverged on {own['diverged']} of {seeds} seeds."
     if against["pid"] > WORTHWHILE:
@@ -58,6 +71,8 @@ def verdict(study: "Comparison") -> str:
     gain = f"its error is {against['pid']:.2f} of the PID's"
     if against[best] > WORTHWHILE:
         return f"{subject} is not worth having: {gain}, but {against[best]:.2f} times that of {RIVALS[best]}."
+    if not study.worth_having:
+        return f"{subject} is not worth having: {gain} {judged(study)}, but more than the PID's over the whole run."
     if best != "pid":
         gain += f" and {against[best]:.2f} of that of {RIVALS[best]}"
     doubts = {

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nncontrol.controllers.status import Status
 from nncontrol.files import Content, to_json, write_files
 from nncontrol.reports import html
 from nncontrol.reports.csv_text import numbers_csv
 from nncontrol.reports.tables import cell, duration, table
 from nncontrol.simulation.result import Result
+from nncontrol.simulation.trips import Trip
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,6 +17,13 @@ if TYPE_CHECKING:
 FILES = ("trace.csv", "result.json", "plot.png", "report.html")
 HEADER = ("", "rmse", "iae", "max error", "effort", "saturated")
 MOSTLY_SATURATED = 0.25
+TRIPS_SHOWN = 3
+CAUSES: dict[int, str] = {
+    Status.LARGE_ERROR: "the law left far more than the PID would have",
+    Status.OSCILLATION: "the error kept swinging under the law",
+    Status.BAD_SENSOR: "there was no good reading at the start, or for longer than sensor.timeout",
+    Status.NO_RESPONSE: "the sensor's reading was stuck, or at its rail, with the command at a limit",
+}
 
 
 def title(result: Result) -> str:
@@ -58,13 +67,34 @@ def notes(result: Result) -> list[str]:
         lines.append(f"The identifier predicts the next output with an RMS error of {errors}.")
     if result.controller:
         lines.append("; ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result.controller.items()))
-    if any(part.metrics["saturated"] > MOSTLY_SATURATED for part in result.segments):
-        lines.append("The actuator is at a limit for much of the time: it is too weak there, or the loop oscillates.")
+    stops = [trip for trip in result.trips if trip.status >= Status.BAD_SENSOR]
+    lines += _trip_notes(result, stops) + _trip_notes(result, [trip for trip in result.trips if trip not in stops])
+    if not stops and any(part.metrics["saturated"] > MOSTLY_SATURATED for part in result.segments):
+        lines.append(
+            "The command is at a limit for much of the time: the plant is asked for more than the actuator can give, "
+            "or the loop oscillates."
+        )
     if result.stride > 1:
         lines.append(f"The trace keeps one tick in {result.stride:,}; the figures cover every tick.")
     if result.divergence:
         lines.append(str(result.divergence))
     return lines
+
+
+def _trip_notes(result: Result, trips: list[Trip]) -> list[str]:
+    """The first few, and any that never ended."""
+    shown = [trip for i, trip in enumerate(trips) if i < TRIPS_SHOWN or trip.end is None]
+    lines = [_trip_note(result, trip) for trip in shown]
+    return lines + [f"result.json lists {len(trips) - len(shown):,} more under trips."] * (len(trips) > len(shown))
+
+
+def _trip_note(result: Result, trip: Trip) -> str:
+    safe, several = result.scenario.derived.safe_command, result.loops > 1
+    command = ", ".join(f"{value:g}" for value in (safe[trip.loop - 1 : trip.loop] if several else safe))
+    until = "for the rest of the run" if trip.end is None else f"until {trip.end:g} s"
+    outcome = f"The command went to its safe value, {command}," if trip.status >= Status.BAD_SENSOR else "The PID drove"
+    where = f" in loop {trip.loop}" * several
+    return f"At {trip.start:g} s{where}, {trip.cause} (status {trip.status}): {CAUSES[trip.status]}. {outcome} {until}."
 
 
 def plot(result: Result) -> "Figure":

@@ -1,5 +1,6 @@
 """A tuned PID, in words."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from nncontrol.reports import html
@@ -24,6 +25,8 @@ def assignment(key: str, value: Any) -> str:
     """As a line of a scenario file."""
     if isinstance(value, dict):
         value = f"{{ {', '.join(assignment(*item) for item in value.items())} }}"
+    elif isinstance(value, str | bool | list):
+        value = json.dumps(value, ensure_ascii=False, default=str)
     return f"{key} = {value}"
 
 

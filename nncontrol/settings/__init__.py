@@ -10,6 +10,7 @@ from nncontrol.settings.timing import Cpu, Learning, Link
 
 MAX_TICKS = 10**10
 MAX_DELAY_TICKS = 100_000
+MAX_TIMEOUT_TICKS = 16_000_000
 MAX_EVENTS = 10_000
 MAX_JOBS_A_TICK = 10_000
 MAX_LAYERS, MAX_UNITS = 16, 1024
@@ -46,7 +47,7 @@ class Pid(Section):
 class Controller(Choice):
     kind: Any = "feedback-error"
     hidden: Annotated[int, Field(ge=0, le=MAX_UNITS)] | list[Annotated[int, Field(ge=1, le=MAX_UNITS)]] | None = None
-    dead_time: Seconds = 0.0
+    dead_time: Seconds | None = None
     pid: Pid | None = None
 
     @property
@@ -78,6 +79,7 @@ class Sensor(Section):
     encoder: Encoder | None = None
     disturbances: dict[str, tuple[float, float]] = Field(default={})
     timeout: Seconds | None = None
+    stuck_timeout: Interval | None = None
 
 
 class Actuator(Section):
@@ -86,9 +88,9 @@ class Actuator(Section):
 
 
 class SensorFault(Section):
-    stuck: bool = False
-    missing: bool = False
-    nan: bool = False
+    stuck: bool | list[bool] = False
+    missing: bool | list[bool] = False
+    nan: bool | list[bool] = False
     offset: PerLoop = 0.0
     spike: PerLoop = 0.0
 
@@ -130,6 +132,7 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     solver: Annotated[Literal["auto", "rk4"], AnyCase] = "auto"
     plant: Choice
+    nominal: Choice | None = None
     reference: Reference
     controller: Controller = Field(default_factory=Controller)
     supervisor: dict[str, Any] | None = None
@@ -151,8 +154,11 @@ class Settings(Section):
     def _check_length(self) -> Self:
         if not 1 <= self.ticks <= MAX_TICKS:
             raise ValueError(f"duration / period gives {self.ticks:,} ticks; a run has from 1 to {MAX_TICKS:,}")
-        if self.controller.dead_time > MAX_DELAY_TICKS * self.period:
+        if (self.controller.dead_time or 0) > MAX_DELAY_TICKS * self.period:
             raise ValueError(f"controller.dead_time is more than {MAX_DELAY_TICKS:,} periods")
+        for key in ("timeout", "stuck_timeout"):
+            if (getattr(self.sensor, key) or 0) > MAX_TIMEOUT_TICKS * self.period:
+                raise ValueError(f"sensor.{key} is more than {MAX_TIMEOUT_TICKS:,} periods")
         if self.cpu.jitter >= self.period:
             raise ValueError("cpu.jitter must be less than period")
         if sum(self.period / task.period for task in self.cpu.tasks) > MAX_JOBS_A_TICK:

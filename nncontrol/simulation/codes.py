@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+SPIKE_EVERY = 10  # samples
+
 
 class Action:
     """What a tape can ask for. Those of one instant share an entry, and happen in this order."""
@@ -38,6 +40,7 @@ LOOP = _record(
     times actions position length repeat_from cycle offset until
     row row_limit setpoints noises outputs readings commands
     step learn controller setpoint_port measured_port command_port prediction_port predictions prediction_count
+    status_port statuses status_count
     hand_over learner sample_offset sample_words queue_slots queue_first queue_count queue_capacity batch epochs
     weight_offset weight_words snapshots snapshot_every snapshot_due
     sensors sensor_count output_count actuators input_count faulty

@@ -12,12 +12,12 @@ from nncontrol.compiler import TraceError
 from nncontrol.errors import InputError, suggestion
 from nncontrol.settings import ActuatorFault, SensorFault
 from nncontrol.settings.reading import validate
+from nncontrol.simulation.codes import SPIKE_EVERY
 from nncontrol.simulation.converters import per_channel
 from nncontrol.simulation.description import Description, describe
 from nncontrol.simulation.equivalence import same_equations
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel, plant_model
-from nncontrol.simulation.replayer import SPIKE_EVERY
 
 if TYPE_CHECKING:
     from nncontrol.scenario import Scenario
@@ -93,6 +93,10 @@ class Conditions:
         faults = sensor.model_dump(exclude={"nan"})
         if np.any(sensor.spike) and not outputs["spike"].any():  # begin with one, or a short fault might have none
             outputs["samples"] += -outputs["samples"] % SPIKE_EVERY
+        missing = faults.pop("missing")  # a list may go on to the measured disturbances
+        affected = machine.sensors if np.size(missing) == len(machine.sensors) else outputs
+        machine.sensors["missing"] = False
+        affected["missing"] = per_channel(missing, len(affected), "sensor.missing")
         for channels, part, values in ((outputs, "sensor", faults), (machine.actuators, "actuator", dict(actuator))):
             for name, value in values.items():
                 channels[name] = per_channel(value, len(channels), f"{part}.{name}")
@@ -176,7 +180,7 @@ def _checked(part: str, keys: Mapping[str, Any]) -> Mapping[str, Any]:
         return keys
     fault = validate(SensorFault if part == "sensor" else ActuatorFault, keys).model_dump(exclude_unset=True)
     if "nan" in fault:  # two names for one fault, so either clears it
-        fault["missing"] = fault.pop("nan") or fault.get("missing", False)
+        fault["missing"] = np.logical_or(fault.pop("nan"), fault.get("missing", False)).tolist()
     return fault
 
 

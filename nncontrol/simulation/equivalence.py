@@ -21,7 +21,7 @@ def same_equations(one: Description, other: Description) -> bool | None:
     if not np.array_equal(slopes[0], slopes[1], equal_nan=True):
         return False
     try:
-        return _operations(one) == _operations(other)
+        return traced_operations(one) == traced_operations(other)
     except TraceError:
         return None
 
@@ -30,7 +30,7 @@ def _form(plant: Description) -> tuple[Any, ...]:
     return plant.dead_time, plant.period, plant.initial_state.shape, plant.initial_input.shape
 
 
-def _operations(plant: Description) -> list[Any]:
+def traced_operations(plant: Description) -> list[Any]:
     equations = Equations(plant.duplicate())
     program = trace(equations, {"observe": equations.observe, "derivative": equations.derivative})
     numbers = {node: i for i, node in enumerate(node for block in program.functions.values() for node in walk(block))}

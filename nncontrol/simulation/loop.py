@@ -24,8 +24,9 @@ from nncontrol.simulation.metrics import Observer, Window
 from nncontrol.simulation.plant_model import first_plant_model
 from nncontrol.simulation.recording import CHUNK_TICKS, Feed, Trace
 from nncontrol.simulation.result import Divergence, Result, Segment
-from nncontrol.simulation.reuse import reused
+from nncontrol.simulation.reuse import reused, reusing_programs
 from nncontrol.simulation.schedule import schedule_for
+from nncontrol.simulation.trips import TripLog
 
 if TYPE_CHECKING:
     from nncontrol.scenario import Scenario
@@ -65,13 +66,14 @@ class Simulation:
         self.env = simpy.Environment() if env is None else env
         self.clock = Clock(settings.period)
         self.converters = assembly.converters(scenario, counts or settings.cpu.arithmetic == "fixed")
-        self.unit = assembly.control_unit(scenario, self.converters)
+        with reusing_programs():  # the controller's step test needs the plant too
+            plant = first_plant_model(scenario.plant, settings.solver)
+            self.unit = assembly.control_unit(scenario, self.converters)
         self.traced, self.controller = _compiled(self.unit, settings.cpu.arithmetic)
         self.divergence: Divergence | None = None
 
-        self._machine = Machine(
-            self.clock, self.controller, self.converters, first_plant_model(scenario.plant, settings.solver)
-        )
+        self._machine = Machine(self.clock, self.converters.sensor, self.converters.actuator, plant)
+        self._machine.add_controller(self.controller)
         self._conditions = Conditions(scenario, self._machine)
         self._origin, self._end = self.env.now, settings.ticks * self.clock.period
         self.workload = costing.workload(scenario, self.traced, self.clock)
@@ -86,6 +88,8 @@ class Simulation:
         edges = sorted({self.tick_at(edge) for edge in self._event_edges()} | {0, settings.ticks})
         spans = [(first * settings.period, end * settings.period) for first, end in itertools.pairwise(edges)]
         self._segments = [self.window(*span) for span in spans] if len(spans) > 1 else [self._overall]
+        self._trips = TripLog(self.unit.loops, settings.period)
+        self.observe(self._trips)
         self._trace = Trace(settings.ticks, self._feed.widths) if trace else None
         if self._trace:
             self.observe(self._trace)
@@ -110,7 +114,7 @@ class Simulation:
         return self.env.timeout(self.clock.units(seconds))
 
     def read(self, signal: str) -> Any:
-        """The `setpoint`, `reference`, `output`, `measured` or `command` at the latest tick, which may be now."""
+        """The `setpoint`, `reference`, `output`, `measured`, `command` or `status` at the latest tick, even now."""
         self._catch_up(self._now + 1)
         column = getattr(self._feed.rows(self._machine.loop["row"]), signal)
         row = column[-1] if len(column) else np.full(column.shape[1], np.nan)
@@ -121,6 +125,7 @@ class Simulation:
     output = property(lambda self: self.read("output"))
     measured = property(lambda self: self.read("measured"))
     command = property(lambda self: self.read("command"))
+    status = property(lambda self: self.read("status"))
 
     def variable(self, name: str) -> np.ndarray:
         """Any state or weights of the controller as they are now, by dotted name, such as `law.pid.integral`."""
@@ -239,6 +244,7 @@ class Simulation:
             for window in self._segments
             if window.ticks
         ]
+        result.trips, result.loops = self._trips.trips, self.unit.loops
         if self.unit.has_report:
             for name, variable in variables(self.unit).items():
                 variable.value[...] = self.controller.real(name)

@@ -12,8 +12,8 @@ from nncontrol.compiler.native import Native
 from nncontrol.simulation import codes
 from nncontrol.simulation.clock import Clock
 from nncontrol.simulation.codes import Status
-from nncontrol.simulation.converters import Converter, Converters
-from nncontrol.simulation.plant_model import PlantModel
+from nncontrol.simulation.converters import Converter
+from nncontrol.simulation.plant_model import Callback, PlantModel
 from nncontrol.simulation.schedule import Tape
 from nncontrol.simulation.tasks import Learner
 
@@ -57,10 +57,10 @@ def _channels(dtype: np.dtype, converter: Converter) -> np.ndarray:
 
 
 class Machine:
-    def __init__(self, clock: Clock, controller: Native, converters: Converters, plant: PlantModel) -> None:
+    def __init__(self, clock: Clock, sensor: Converter, actuator: Converter, plant: PlantModel) -> None:
         self.clock, self.plant = clock, plant
-        self.sensors = _channels(codes.SENSOR, converters.sensor)
-        self.actuators = _channels(codes.ACTUATOR, converters.actuator)
+        self.sensors = _channels(codes.SENSOR, sensor)
+        self.actuators = _channels(codes.ACTUATOR, actuator)
         self.actuators["gain"] = 1 / self.actuators["gain"]
         for field in ("computed", "arrived", "position"):
             self.actuators[field] = plant.description.initial_input
@@ -72,24 +72,31 @@ class Machine:
             units_per_second=clock.period / clock.seconds_per_tick,
             sensors=self.sensors,
             sensor_count=len(self.sensors),
-            output_count=len(converters.setpoint.range.low),
+            output_count=len(plant.description.output.low),
             actuators=self.actuators,
             input_count=len(self.actuators),
             state_count=len(states),
             solver=self.solver.address,
+        )
+        self._replay = kernel("replayer", "replay").ctypes
+        self.load(Tape(np.zeros(0, np.int64), np.zeros(0, np.int64)))
+        self.attach(plant)
+
+    def add_controller(self, controller: Native) -> None:
+        self.loop.set(
             step=controller.compiled("step").address,
             learn=controller.compiled("learn").address if controller.program.functions["learn"] else 0,
             controller=controller.memory,
             setpoint_port=controller["setpoint"],
             measured_port=controller["measured"],
             command_port=controller["command"],
+            status_port=controller["status"],
+            status_count=controller["status"].size,
         )
         if "prediction" in controller.storages:
             self.loop.set(prediction_port=controller["prediction"], prediction_count=self.loop["output_count"])
         weights = controller.layout.regions["weights"]
         self.loop.set(weight_offset=weights.start, weight_words=(weights.stop - weights.start) // 8)
-        self._replay = kernel("replayer", "replay").ctypes
-        self.attach(plant)
 
     def attach(self, plant: PlantModel) -> None:
         """Carry on from the present state with these equations."""
@@ -141,6 +148,12 @@ class Machine:
         status = self.replay()
         self.loop.set(**saved)
         return Status.FINE if status == Status.NEEDS_TAPE else status
+
+    def output(self) -> np.ndarray:
+        """The plant's, in its present state."""
+        if Callback(self.plant.observe)(self.plant.memory) == Status.RAISED and self.plant.error:
+            raise self.plant.error
+        return self.plant.ports["output"].copy()
 
     def _use_solver(self, implicit: bool) -> None:
         size = self.solver["size"]

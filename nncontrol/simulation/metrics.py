@@ -18,6 +18,7 @@ class Chunk(NamedTuple):
     measured: np.ndarray
     command: np.ndarray
     predicted: np.ndarray  # by the identifier; without one it has no columns
+    status: np.ndarray  # a column for each loop
 
 
 class Observer(Protocol):

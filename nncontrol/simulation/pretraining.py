@@ -21,7 +21,8 @@ def pretrained_weights(scenario: "Scenario", counts: bool) -> dict[str, np.ndarr
     if settings.learning.pretrain is None and settings.learning.mode != "frozen":
         return {}
     plan = settings.learning.pretrain or Pretraining()
-    overrides: dict[str, Any] = {"learning": None, "cpu": {"arithmetic": settings.cpu.arithmetic}, "events": []}
+    cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"})
+    overrides: dict[str, Any] = {"learning": None, "cpu": cpu, "events": []}
     overrides["duration"] = plan.duration or settings.duration
     plant = dict(plan.plant or {})
     if plan.log:
@@ -31,6 +32,8 @@ def pretrained_weights(scenario: "Scenario", counts: bool) -> dict[str, np.ndarr
         overrides["plant"] = {"input_range": own.input_range, "output_range": own.output_range}
     if plant and not settings.controller.pid:
         overrides["controller.pid"] = {name: gain.tolist() for name, gain in pid_gains(scenario)._asdict().items()}
+    if plant and not settings.nominal:  # and only at the same time scale and delay
+        overrides["nominal"] = scenario.tables["plant"]
     overrides |= {f"plant.{key}": value for key, value in plant.items()}
     rehearsal = Simulation(scenario.with_settings(overrides), trace=False, counts=counts, rehearsal=True)
     if not rehearsal.traced.functions["learn"]:

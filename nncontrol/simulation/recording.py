@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nncontrol.controllers.reference_model import lag_gain
-from nncontrol.simulation.assembly import assumed_delay
+from nncontrol.controllers.reference_model import lag_gain, starts_from_reading
 from nncontrol.simulation.clock import stream
 from nncontrol.simulation.converters import Converter, Converters, per_channel
+from nncontrol.simulation.loop_model import initial_output
 from nncontrol.simulation.machine import Record, kernel
 from nncontrol.simulation.metrics import Chunk, Observer
 from nncontrol.simulation.references import RandomSteps, Setpoints
@@ -26,11 +26,13 @@ class Trace:
     """Every tick's row or, where that would pass the limit, every `stride`-th."""
 
     def __init__(self, ticks: int, widths: list[int]) -> None:
+        *widths, loops = widths
         self.stride = -(-ticks * sum(widths) // MAX_TRACE_NUMBERS)
         rows = -(-ticks // self.stride)
         # One block, because NumPy asks for huge pages for a large one, and page faults are most of the cost.
         blocks = np.split(np.empty(rows * sum(widths)), np.cumsum(widths)[:-1] * rows)
         self.columns = [block.reshape(rows, block.size // rows) for block in blocks]
+        self.columns.append(np.empty((rows, loops), np.int8))  # the status
         self.rows = 0
 
     def add(self, chunk: Chunk) -> None:
@@ -52,26 +54,27 @@ class Feed:
         self.noise = per_channel(self.settings.sensor.noise, self.outputs, "sensor.noise")
         self.noise_source = stream(seed, "noise") if self.noise.any() else None
         settings, is_random = self.settings, isinstance(scenario.reference, RandomSteps)
-        timing = settings.period, settings.ticks, settings.reference.smoothing, assumed_delay(scenario)
-        plan = (scenario.reference, seed * is_random, self.converter, *timing)
+        timing = settings.period, settings.ticks, settings.reference.smoothing, scenario.derived.timing.dead_time
+        origin = initial_output(scenario.plant) if scenario.law.closed_loop else None
+        plan = (scenario.reference, seed * is_random, self.converter, origin, *timing)
         if is_random or settings.ticks * self.outputs > MOST_SHARED_TICKS:
             self.course = _course(*plan)
         else:  # the same for every seed of a study
             self.course = iter(reused(plan, lambda: list(_course(*plan))))
         self.first = 0
         self.widths = [self.outputs, self.outputs, self.outputs, loop["sensor_count"], loop["input_count"]]
-        self.widths.append(loop["prediction_count"])
+        self.widths += [loop["prediction_count"], loop["status_count"]]
         size = min(CHUNK_TICKS, self.settings.ticks)
-        self.output, self.measured, self.command, self.predicted = (
+        self.output, self.measured, self.command, self.predicted, self.status = (
             np.empty((size, width)) for width in self.widths[2:]
         )
         loop.set(outputs=self.output, readings=self.measured, commands=self.command, noises=np.zeros(self.output.shape))
-        loop.set(predictions=self.predicted)
+        loop.set(predictions=self.predicted, statuses=self.status)
         self._prepare()
 
     def rows(self, count: int) -> Chunk:
         predicted = self.converter.from_port(self.predicted[:count]) if self.predicted.size else self.predicted
-        columns = (self.setpoint, self.reference, self.output, self.measured, self.command, predicted)
+        columns = (self.setpoint, self.reference, self.output, self.measured, self.command, predicted, self.status)
         return Chunk(self.first, *(column[:count] for column in columns))
 
     def hand_over(self) -> None:
@@ -93,7 +96,14 @@ class Feed:
 
 
 def _course(
-    setpoints: Setpoints, seed: int, converter: Converter, period: float, ticks: int, smoothing: float, delay: int
+    setpoints: Setpoints,
+    seed: int,
+    converter: Converter,
+    origin: np.ndarray | None,
+    period: float,
+    ticks: int,
+    smoothing: float,
+    delay: int,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each chunk: the set points, the reference to score against, and the controller's form of the first."""
     outputs = len(converter.range.low)
@@ -102,7 +112,10 @@ def _course(
         setpoint = reference = np.broadcast_to(setpoints.at(time, seed, outputs), (len(time), outputs))
         if smoothing:
             if first == 0:
-                lags, delayed = np.repeat(setpoint[0], 3).astype(float), np.tile(setpoint[0], (delay + 1, 1))
+                level, scaled = setpoint[0], converter.range.scaled
+                if origin is not None:
+                    level = np.where(starts_from_reading(scaled(level), scaled(origin)), origin, level)
+                lags, delayed = np.repeat(level, 3).astype(float), np.tile(level, (delay + 1, 1))
             line = np.concatenate([delayed, setpoint], dtype=float)
             job = np.array([line[delay + 1 :].ctypes.data, lags.ctypes.data, len(time), outputs, 0], np.int64)
             job.view(float)[4] = lag_gain(smoothing, period)

@@ -3,7 +3,7 @@
 import math
 
 from nncontrol.compiler.intrinsics import call, float64s, int64s, maximum, minimum, part, record_at
-from nncontrol.simulation.codes import ACTUATOR, LOOP, SENSOR, Action, Status
+from nncontrol.simulation.codes import ACTUATOR, LOOP, SENSOR, SPIKE_EVERY, Action, Status
 
 loop_at, sensor_at, actuator_at = map(record_at, (LOOP, SENSOR, ACTUATOR))
 SENSOR_BYTES, ACTUATOR_BYTES = SENSOR.itemsize, ACTUATOR.itemsize
@@ -11,7 +11,6 @@ SAMPLE, STEP, ACTUATE, LEARN = Action.SAMPLE, Action.STEP, Action.ACTUATE, Actio
 ENQUEUE, TRAIN = Action.ENQUEUE, Action.TRAIN
 FINE, NEEDS_TAPE = Status.FINE, Status.NEEDS_TAPE
 BAD_STATE, BAD_OUTPUT, BAD_COMMAND = Status.BAD_STATE, Status.BAD_OUTPUT, Status.BAD_COMMAND
-SPIKE_EVERY = 10  # samples
 
 
 def replay(address: int) -> int:
@@ -71,6 +70,13 @@ def hand_over(address: int) -> int:
 def _copy(source: int, target: int, words: int) -> None:
     for i in range(words):
         int64s(target)[i] = int64s(source)[i]
+
+
+@part
+def _record_reports(address: int, row: int) -> None:
+    loop = loop_at(address)
+    _copy(loop.prediction_port, loop.predictions + 8 * row * loop.prediction_count, loop.prediction_count)
+    _copy(loop.status_port, loop.statuses + 8 * row * loop.status_count, loop.status_count)
 
 
 @part
@@ -145,7 +151,7 @@ def _sample(address: int) -> int:
         float64s(loop.measured_port)[i] = level * sensor.gain + sensor.bias
     for i in range(loop.input_count):  # what the row keeps if this tick's step is skipped
         float64s(loop.commands)[row * loop.input_count + i] = actuator_at(loop.actuators + i * ACTUATOR_BYTES).computed
-    _copy(loop.prediction_port, loop.predictions + 8 * row * loop.prediction_count, loop.prediction_count)
+    _record_reports(address, row)
     loop.row = row + 1
     loop.snapshot_due -= 1
     if loop.snapshot_due == 0:
@@ -177,7 +183,7 @@ def _step(address: int) -> int:
     for i in range(loop.output_count):
         float64s(loop.setpoint_port)[i] = float64s(loop.setpoints)[row * loop.output_count + i]
     call(loop.step, loop.controller)
-    _copy(loop.prediction_port, loop.predictions + 8 * row * loop.prediction_count, loop.prediction_count)
+    _record_reports(address, row)
     for i in range(loop.input_count):
         actuator = actuator_at(loop.actuators + i * ACTUATOR_BYTES)
         level = (float64s(loop.command_port)[i] - actuator.bias) * actuator.gain

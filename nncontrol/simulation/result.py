@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nncontrol.simulation.converters import Converters
+from nncontrol.simulation.trips import Trip
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,6 +46,8 @@ class Result:
     metrics: dict[str, float]
     divergence: Divergence | None
     segments: list[Segment] = field(default_factory=list)
+    trips: list[Trip] = field(default_factory=list)
+    loops: int = 1  # that have a status each
     timing: dict[str, Any] | None = None
     controller: dict[str, Any] = field(default_factory=dict)  # what the law reports of itself
     signals: dict[str, np.ndarray] = field(default_factory=dict)
@@ -70,6 +73,7 @@ class Result:
     measured = property(lambda self: self._signal("measured"))
     command = property(lambda self: self._signal("command"))
     predicted = property(lambda self: self._signal("predicted"))
+    status = property(lambda self: self._signal("status").astype(int))
 
     def counts(self) -> dict[str, np.ndarray]:
         """What the C takes and gives: `setpoint`, `measured` and `command`, a row for each tick."""
@@ -78,9 +82,10 @@ class Result:
 
     def columns(self) -> dict[str, np.ndarray]:
         """The columns of trace.csv."""
-        signals = dict(self.signals)
+        signals = {name: values for name, values in self.signals.items() if name != "status"}
         if self.converters.sensor.counts:
             signals |= {f"{name}_counts": counts for name, counts in self.counts().items()}
+        signals["status"] = self.signals["status"].astype(int)
         outputs, disturbances = self.signals["output"].shape[1], self.scenario.settings.sensor.disturbances
         columns = {"time": self.time}
         for name, values in signals.items():
@@ -100,6 +105,8 @@ class Result:
             "segments": [segment._asdict() for segment in self.segments],
             **({"timing": self.timing} if self.timing else {}),
             "controller": self.controller,
+            "trips": [trip._asdict() for trip in self.trips],
+            "derived": self.scenario.derived.summary(),
             "diverged": self.divergence and self.divergence._asdict(),
             "trace_stride": self.stride,
             **self.scenario.provenance(),

@@ -127,8 +127,8 @@ def _learning(scenario: "Scenario", overrides: Mapping[str, Any]) -> Iterator[Un
     for key in given:
         if learning.mode not in (modes := MODES_OF_KEY.get(key, (learning.mode,))):
             # `latency` runs every mode from one file, so only a mode that was not chosen beside the key is a mistake.
-            chosen = "learning.mode" in overrides or (
-                "mode" in learning.model_fields_set and not _is_overridden(key, overrides)
+            chosen = "mode" in learning.model_fields_set and (
+                _is_overridden("learning.mode", overrides) or not _is_overridden(key, overrides)
             )
             reason = f"learning.mode is {learning.mode}; it is for {' or '.join(modes)}, and for `nncontrol latency`"
             advice = "" if chosen else ". Set learning.mode too"

@@ -13,4 +13,12 @@ def derived_settings(scenario: Scenario, variants: Iterable[Scenario], scheduler
     for variant in variants:
         if "controller.pid" not in derived and needs_tuning(variant):
             derived["controller.pid"] = tune(scenario, scheduler=scheduler).pid
+        if variant.tables["plant"] != scenario.tables["plant"] and _is_comparable(variant, scenario):
+            derived["nominal"] = scenario.tables["plant"]
     return derived
+
+
+def _is_comparable(variant: Scenario, scenario: Scenario) -> bool:
+    """Whether the controller made for the scenario's own plant could be put on the variant's."""
+    shapes = {(each.plant.input.low.shape, each.plant.output.low.shape) for each in (variant, scenario)}
+    return scenario.settings.nominal is None and len(shapes) == 1

@@ -47,6 +47,15 @@
 #endif
 {% endblock %}
 
+{% block one_copy %}
+/* Hides a counter from the compiler, which would otherwise write out a long loop of two turns twice. */
+#if {{P}}_GNU
+#define {{P}}_ONE_COPY(counter) __asm__("" : "+r"(counter))
+#else
+#define {{P}}_ONE_COPY(counter) (void)0
+#endif
+{% endblock %}
+
 {% block rom %}
 /* An AVR would copy constants to its RAM unless told to read them from flash. */
 #if {{P}}_GNU && defined(__AVR__)

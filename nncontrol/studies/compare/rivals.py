@@ -1,5 +1,6 @@
 """The controllers without a network that a learning law has to beat."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,19 +23,16 @@ class RetunedPid(Controller):
 
     switches: tuple[int, ...]
     later: tuple[dict[str, Any], ...]
+    relax: bool = False
 
-    multivariable = True
+    multivariable = decentralised = True
 
     def setup(self, loop: Loop) -> None:
         later = [Gains(**{name: np.atleast_1d(gain) for name, gain in table.items()}) for table in self.later]
-        self.pids = [Pid() for _ in range(len(later) + 1)]
+        self.pids = [Pid(relax=self.relax) for _ in range(len(later) + 1)]
         for pid, gains in zip(self.pids, [loop.gains(), *later], strict=True):
             pid.setup(replace(loop, gains=partial(Gains._make, gains)))
         self.tick = counter(self.switches[-1] + 2)
-
-    def start(self, signals: Signals) -> None:
-        for pid in self.pids:
-            pid.start(signals)
 
     def step(self, signals: Signals) -> Array:
         commands = [pid.step(signals) for pid in self.pids]
@@ -52,11 +50,12 @@ class FeedForwardPid(Controller):
     """Adds fixed multiples of the reference, its rate, its curvature and any measured disturbances."""
 
     gains: np.ndarray  # a row for each input
+    relax: bool = False
 
-    multivariable = True
+    multivariable = decentralised = True
 
     def setup(self, loop: Loop) -> None:
-        self.pid = Pid(weighted=False)
+        self.pid = Pid(weighted=False, relax=self.relax)
         self.pid.setup(loop)
         self.origin = state(np.zeros(len(self.gains)), bound=4)
 
@@ -71,8 +70,17 @@ class FeedForwardPid(Controller):
         return self.pid.step(signals, self.feed_forward(signals) - self.origin)
 
 
-def fit_feed_forward(scenario: Scenario) -> np.ndarray:
-    """The gains of least IAE on the unchanged plant, by Gauss-Newton. `scenario` is to be run under a PID."""
+class SlowedFeedForwardPid(FeedForwardPid):
+    """On the slower reference that a learning law is given where the scenario's is too quick for the loop."""
+
+    follows_jumps = False
+
+
+def fit_feed_forward(scenario: Scenario, kind: type[FeedForwardPid] = FeedForwardPid) -> tuple[np.ndarray, float]:
+    """The gains of least IAE on the unchanged plant, by Gauss-Newton, and their sum of errors.
+
+    `scenario` is to be run under a PID.
+    """
     settings, half_span = scenario.settings, scenario.plant.output.half_span
     measured = set(settings.sensor.disturbances)
     events = [
@@ -87,7 +95,7 @@ def fit_feed_forward(scenario: Scenario) -> np.ndarray:
     fitting, shape = scenario.with_settings(keys), (len(half_span), 3 * len(half_span) + len(measured))
 
     def errors(gains: np.ndarray) -> np.ndarray | None:
-        result = fitting.with_settings({"controller.kind": FeedForwardPid(gains.reshape(shape))}).run()
+        result = fitting.with_settings({"controller.kind": kind(gains.reshape(shape))}).run()
         error = (result.signals["reference"] - result.signals["output"]) / half_span
         return None if result.divergence else error.ravel()
 
@@ -106,7 +114,7 @@ def fit_feed_forward(scenario: Scenario) -> np.ndarray:
                     break
             if abs(error).sum() > 0.998 * before:
                 break
-    return gains.reshape(shape)
+    return gains.reshape(shape), math.inf if error is None else float(abs(error).sum())
 
 
 def _least_absolute(a: np.ndarray, b: np.ndarray) -> np.ndarray:

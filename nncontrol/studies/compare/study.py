@@ -13,10 +13,11 @@ import numpy as np
 from nncontrol.controllers.base import Controller
 from nncontrol.controllers.pid import Pid
 from nncontrol.errors import InputError
+from nncontrol.reports.compare import RIVALS, WORTHWHILE
 from nncontrol.scenario import Scenario, load
 from nncontrol.simulation.assembly import pid_gains
 from nncontrol.simulation.loop import Simulation
-from nncontrol.studies.compare.rivals import FeedForwardPid, RetunedPid, fit_feed_forward
+from nncontrol.studies.compare.rivals import FeedForwardPid, RetunedPid, SlowedFeedForwardPid, fit_feed_forward
 from nncontrol.studies.runs import run_each
 from nncontrol.studies.tune import tune
 from nncontrol.studies.tune.trial import pid_table, relative_iae
@@ -39,7 +40,12 @@ class Run(NamedTuple):
     effort: float
     saturated: float
     score: float  # the IAE after the change, with each output as a share of its range
+    score_before: float  # likewise, up to the change
     history: np.ndarray  # the mean error in each stretch, likewise
+
+    @property
+    def score_overall(self) -> float:
+        return self.score_before + self.score
 
 
 @dataclass(repr=False)
@@ -62,6 +68,7 @@ class Comparison:
             runs = self.runs[name]
             each = {figure: [getattr(run, figure) for run in runs] for figure in ("iae", "iae_after", "effort")}
             each |= {"ratio": list(self.ratios(name)), "effort_ratio": list(self.ratios(name, figure="effort"))}
+            each["ratio_before"] = list(self.ratios(name, figure="score_before"))
             return {
                 **{f"{figure}_median": float(np.median(values)) for figure, values in each.items()},
                 **{f"{figure}_worst": float(max(values)) for figure, values in each.items()},
@@ -70,6 +77,21 @@ class Comparison:
             }
 
         return {name: figures(name) for name in self.runs}
+
+    def against(self, baseline: str, figure: str = "score") -> float:
+        """The median ratio of the scenario's own controller."""
+        return float(np.median(self.ratios(self.name, baseline, figure)))
+
+    @property
+    def best_rival(self) -> str:
+        return max((name for name in RIVALS if name in self.runs and name != self.name), key=self.against)
+
+    @property
+    def worth_having(self) -> bool:
+        """Whether it is clearly better than all that does not learn, and no worse than the PID over the whole run."""
+        if self.name == "pid" or self.controllers[self.name]["diverged"]:
+            return False
+        return self.against(self.best_rival) <= WORTHWHILE and self.against("pid", "score_overall") <= 1
 
     @property
     def verdict(self) -> str:
@@ -86,6 +108,7 @@ class Comparison:
             "change": self.change,
             "controllers": self.controllers,
             "notes": self.notes,
+            "worth_having": self.worth_having,
             "verdict": self.verdict,
             **self.scenario.provenance(),
         }
@@ -147,18 +170,25 @@ def compare(
 
 
 def _rivals(scenario: Scenario, notes: list[str]) -> dict[str, Overrides]:
+    """Each has what the scenario's controller has, but for its learning."""
+    relax, timing = bool(getattr(scenario.law, "relax", False)), scenario.derived.timing
     plain: Overrides = {"controller.kind": "pid", "supervisor": None, "identifier": None, "learning": None}
-    rivals = {"pid": plain}
+    on_time = plain | {"controller.dead_time": timing.dead_time * scenario.settings.period}
+    rivals = {"pid": on_time | {"controller.relax": relax}}
+    if relax:  # in case that does it harm
+        rivals["pid-unrelaxed"] = on_time | {"controller.relax": False}
     try:
-        if retuned := _retuned(scenario):
-            rivals["pid-retuned"] = plain | {"controller.kind": retuned}
+        if retuned := _retuned(scenario, relax):
+            rivals["pid-retuned"] = on_time | {"controller.kind": retuned}
     except InputError as error:
         notes.append(f"There is no retuned PID: {str(error).removeprefix('controller.pid: ')}.")
-    gains = fit_feed_forward(scenario.with_settings(plain))
-    return rivals | {"pid-feed-forward": plain | {"controller.kind": FeedForwardPid(gains)}}
+    kinds = [FeedForwardPid, *[SlowedFeedForwardPid] * (timing.delay < timing.dead_time)]
+    fits = {kind: fit_feed_forward(scenario.with_settings(plain), kind) for kind in kinds}
+    best = min(fits, key=lambda kind: fits[kind][1])
+    return rivals | {"pid-feed-forward": plain | {"controller.kind": best(fits[best][0], relax)}}
 
 
-def _retuned(scenario: Scenario) -> RetunedPid | None:
+def _retuned(scenario: Scenario, relax: bool) -> RetunedPid | None:
     """Tuned anew for the plant as each lasting change leaves it."""
     settings, changes, plants = scenario.settings, Overrides(), {}
     for event in sorted(settings.events, key=lambda event: event.at):
@@ -167,12 +197,16 @@ def _retuned(scenario: Scenario) -> RetunedPid | None:
             plants[math.ceil(event.at / settings.period - 1e-9)] = dict(changes)
     if len(plants) > MAX_RETUNINGS:
         raise InputError(f"the plant changes more than {MAX_RETUNINGS} times")
-    return RetunedPid(tuple(plants), tuple(tune(scenario, keys).pid for keys in plants.values())) if plants else None
+    later = tuple(tune(scenario, keys).pid for keys in plants.values())
+    return RetunedPid(tuple(plants), later, relax) if plants else None
 
 
 def _twins(scenario: Scenario, law: Controller, start: float, notes: list[str]) -> dict[str, Overrides]:
     twins: dict[str, Overrides] = {}
     if type(law).learn is not Controller.learn:
+        twins["no-learning"] = {"learning": {"freeze_at": 0.0}}
+        if scenario.settings.cpu.target or scenario.settings.cpu.learn_time:
+            twins["no-learning"]["cpu.learn_time"] = 0.0
         if getattr(law, "hidden", None):
             try:
                 Simulation(scenario.with_settings(linear := {"controller.hidden": list[int]()}), trace=False)
@@ -187,12 +221,13 @@ def _twins(scenario: Scenario, law: Controller, start: float, notes: list[str]) 
 def _measure(start: float, scenario: Scenario) -> Run:
     settings, half_span = scenario.settings, scenario.plant.output.half_span
     simulation = Simulation(scenario, trace=False)
-    after = simulation.window(start, settings.duration + settings.period)
+    before, after = simulation.window(0, start), simulation.window(start, settings.duration + settings.period)
     edges = np.linspace(0, settings.ticks, min(STRETCHES, settings.ticks) + 1).round() * settings.period
     stretches = [simulation.window(*span) for span in itertools.pairwise(edges)]
     result = simulation.run()
     if result.divergence:
-        return Run(math.inf, math.inf, math.inf, 0.0, math.inf, np.full(len(stretches), np.inf))
+        return Run(math.inf, math.inf, math.inf, 0.0, math.inf, math.inf, np.full(len(stretches), np.inf))
     history = [relative_iae(stretch.metrics(), half_span) for stretch in stretches] / np.diff(edges) / len(half_span)
     late, whole = after.metrics(), result.metrics
-    return Run(whole["iae"], late["iae"], late["effort"], late["saturated"], relative_iae(late, half_span), history)
+    scores = relative_iae(late, half_span), relative_iae(before.metrics(), half_span)
+    return Run(whole["iae"], late["iae"], late["effort"], late["saturated"], *scores, history)

@@ -19,7 +19,7 @@ from nncontrol.errors import InputError
 from nncontrol.files import write_atomically
 from nncontrol.scenario import Scenario, load
 from nncontrol.simulation import assembly
-from nncontrol.simulation.equivalence import _operations
+from nncontrol.simulation.equivalence import traced_operations
 from nncontrol.simulation.reuse import reused, reusing_programs
 from nncontrol.studies.runs.contents import digest_of_contents
 from nncontrol.studies.tune.trial import Trial
@@ -105,7 +105,7 @@ def _remembered_or_found(trial: Trial, *limits: float) -> dict[str, Any]:
     """Only a trace shows all that a plant computes, so the gains of one that runs in Python never go to disk."""
     path = None
     with contextlib.suppress(InputError):
-        operations = reused((trial.plant,), lambda: digest_of_contents(_operations(trial.plant)))
+        operations = reused((trial.plant,), lambda: digest_of_contents(traced_operations(trial.plant)))
         path = cache_folder() / "tuned" / f"{trial.fingerprint([operations, limits])}.json"
         if found := _remembered.get(path) or _read(path):
             return found
