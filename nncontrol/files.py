@@ -72,6 +72,14 @@ def write_files(folder: Path, files: Mapping[str, Content], *, editable: Collect
     return kept
 
 
+def remove_files(folder: Path, names: Iterable[str], wholes: Collection[str]) -> None:
+    """Remove those that nncontrol wrote as part of one of these results, and that nobody has edited since."""
+    ledger = _read_ledger(folder)
+    if known := {name for name in names if ledger.results.get(name) in wholes}:
+        _remove(folder, ledger, known)
+        _write_ledger(folder, ledger)
+
+
 def check_writable(folder: Path, names: Iterable[str]) -> None:
     """Refuse now, before a long job, what `write_files` would refuse after it."""
     if folder.exists() and not folder.is_dir():

@@ -35,6 +35,13 @@ def test_an_edited_file_stays_and_so_do_the_files_of_another_model(tmp_path):
     assert names(tmp_path) == {"a.json", "a.png", "b.json", "b.png", "b-test.csv"}
 
 
+def test_a_check_that_passes_removes_the_plot_of_its_failure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not nncontrol.check("narendra", overrides={"learning.freeze_at": 0.0}).passed
+    assert names(tmp_path / "nncontrol-failures") == {"narendra.png"}
+    assert nncontrol.check("narendra").passed and not names(tmp_path / "nncontrol-failures")
+
+
 def test_a_ledger_cannot_remove_a_file_outside_its_folder(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "mine").write_bytes(b"")

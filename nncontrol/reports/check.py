@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from nncontrol.errors import InputError
-from nncontrol.files import Content, check_writable, to_json, write_atomically, write_files
+from nncontrol.files import Content, check_writable, remove_files, to_json, write_atomically, write_files
 from nncontrol.reports import html, run
 from nncontrol.reports.tables import table
 from nncontrol.wording import counted
@@ -128,6 +128,8 @@ def save(check: "Check", folder: Path, *, report: bool, junit: Path | None) -> N
             name = f"{stem}.png" if f"{stem}.png" not in files else f"{stem}-{number}.png"
             verdict.plot, verdict.picture = folder / name, _picture(verdict)
             files[name] = verdict.picture
+    passed = {f"{verdict.scenario.name}.png" for verdict in check.verdicts} - files.keys()
+    remove_files(folder, passed, ("", "check.json"))
     if junit:
         write_atomically(junit, junit_xml(check))
     if report:
