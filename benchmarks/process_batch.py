@@ -142,7 +142,8 @@ def main():
             for law, (ratios, further) in zip(laws, figures.transpose(1, 2, 0), strict=True):
                 process, smoothing = cases[ratios.argmax()]
                 row = [study, half, law, len(cases), f"{np.exp(np.log(ratios).mean()):.2f}", f"{ratios.max():.2f}"]
-                print("", *row, f"{process.name}, {smoothing}", f"{further.max():.3f}", "", sep=" | ", flush=True)
+                row += [f"{process.name}, {smoothing}", f"{further.max():.3f}"]
+                print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 if __name__ == "__main__":

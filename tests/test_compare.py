@@ -74,3 +74,28 @@ def test_the_command_writes_its_report_and_refuses_no_seeds(tmp_path):
     assert json.loads(done.stdout) == json.loads((tmp_path / "compare.json").read_text())
     assert "worth having" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert CliRunner().invoke(main, ["compare", "narendra", "--seeds", "0"]).exit_code == 2
+
+
+def test_a_law_that_learns_nothing_gets_no_credit():
+    study = nncontrol.compare("motor", {"controller.rate": 0}, seeds=2)
+    assert study.controllers["feedback-error"]["ratio_median"] == pytest.approx(1, abs=0.03)
+    assert study.summary()["worth_having"] is False and "not worth having" in study.verdict
+
+
+@dataclass
+class LateBloomer(nncontrol.Controller):
+    """Half of the PID's gains at first, and then all of them."""
+
+    def setup(self, loop):
+        self.pid, self.ticks = nncontrol.Pid(), nncontrol.state(0.0, 1e6)
+        self.pid.setup(loop)
+
+    def step(self, signals):
+        self.ticks += 1
+        share = np.where(self.ticks < 1000, 0.5, 1.0)
+        return self.pid.step(signals, factors=(share, share, share))
+
+
+def test_the_verdict_says_that_it_was_worse_before_the_event():
+    verdict = nncontrol.compare("narendra", {"controller.kind": LateBloomer}, seeds=1).verdict
+    assert "it was worse than the PID" in verdict and "not worth having" in verdict

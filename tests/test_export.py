@@ -165,7 +165,8 @@ def test_two_controllers_in_one_program_and_no_drift_in_a_million_steps(trained,
     nncontrol.export(heater({"controller.kind": "pid"}), tmp_path / "pid", name="Pid2")
     program = """#include "ctl.h"
         #include "Pid2.h"
-        int main(void) { static ctl_t a; Pid2_t b; int32_t level = CTL_MEASURED_TO_COUNTS(195.0), u, v; ctl_init(&a); Pid2_init(&b);
+        int main(void) { static ctl_t a; Pid2_t b; int32_t level = CTL_MEASURED_TO_COUNTS(195.0), u, v;
+        ctl_init(&a); Pid2_init(&b);
         for (int i = 1; i <= 1000000; i++) {
             ctl_step(&a, &level, &level, &u); ctl_learn(&a); Pid2_step(&b, &level, &level, &v); Pid2_learn(&b);
             if (i == 1 || i == 1000000) printf("%d %d ", u, v);

@@ -1,5 +1,7 @@
 """A restore lasts, or says that it did not happen; and what an interrupt writes is seen by the main loop."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from exported import functions_of, heater, needs, random_network, run_main, saved, steps
@@ -12,7 +14,8 @@ from nncontrol.firmware.checkpoint import Verdict
 from nncontrol.firmware.interface import Call, read_interface
 from nncontrol.firmware.toolchains import find_toolchain
 
-FALL_BACK = """#include <string.h>
+FALL_BACK = """#include <stdlib.h>
+    #include <string.h>
     #include "ctl.h"
     static ctl_t c;
     static const uint8_t wanted[] = {%s};
@@ -21,8 +24,11 @@ FALL_BACK = """#include <string.h>
         ctl_step(&c, &setpoint, &measured, &command); ctl_learn(&c); ctl_learn(&c); ctl_status(&c, &status);
         return status == 3 || status == 4;
     }
-    static void follow(int ticks) { for (int i = 0; i < ticks; i++) tick(2000 + i / 20 %% 2 * 40, 2020 + i %% 3); }
-    static int upset(void) { for (int i = 0; i < 200; i++) if (tick(2100, 2020 - 9 * i)) return 1; return 0; }
+    static void follow(int ticks) { for (int i = 0; i < ticks; i++) tick(2220 + i / 20 %% 2 * 40, 2240 + i %% 3); }
+    static int upset(void) {
+        for (int i = 0; i < 200; i++) if (tick(2240, 2160 + 8 * abs(i %% 40 - 20))) return 1;
+        return 0;
+    }
     static int has_wanted(void) {
         uint8_t now[sizeof wanted];
         ctl_save(&c, now);
@@ -41,9 +47,26 @@ def halved(folder):
     )
 
 
+@dataclass
+class Creeping(nncontrol.Controller):
+    """Adds to the PID's gain, so that it has a part in any oscillation."""
+
+    supervised = True
+
+    def setup(self, loop):
+        self.pid, self.gain = nncontrol.Pid(), weights(2.0, bound=8)
+        self.pid.setup(loop)
+
+    def step(self, signals):
+        return self.pid.step(signals, self.gain * signals.error)
+
+    def learn(self):
+        self.gain += 0.001
+
+
 @pytest.mark.parametrize("mode", ["online", "background"])
 def test_a_fall_back_returns_to_the_restored_weights(mode, tmp_path):
-    nncontrol.export(heater({"learning.mode": mode}), tmp_path)
+    nncontrol.export(heater({"controller.kind": Creeping, "learning.mode": mode}), tmp_path)
     printed = run_main([tmp_path], FALL_BACK % ",".join(map(str, halved(tmp_path))), tmp_path, [])
     assert printed == [0, 1, 1, 1]  # it learns on, falls back to them, and keeps those restored while fallen back
 
