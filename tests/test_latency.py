@@ -82,7 +82,7 @@ def test_measured_times_scale_with_the_clock():
 
 
 def test_only_a_mode_that_export_accepts_is_advised(tmp_path):
-    loaded = nncontrol.load("slow-link", {"cpu.ram": 1500, "duration": 120})
+    loaded = nncontrol.load("slow-link", {"cpu.ram": 1500, "controller.replay": 128, "duration": 120})
     study = nncontrol.latency(loaded, seeds=1)
     assert study.modes[study.chosen.best]["fits"] and not study.modes["online"]["fits"]
     assert "bytes of RAM where 1,500 are free" in study.summary()["verdict"]

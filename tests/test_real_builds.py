@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from exported import heater, needs
+from exported import commands, heater, needs
 
 import nncontrol
 from nncontrol import InputError
@@ -60,6 +60,15 @@ def test_the_largest_controller_that_is_exported_for_an_uno_passes_its_self_test
     built = build_sketch(library, tmp_path / "build")
     assert built.returncode == 0, built.stderr
     assert verdict_of(tmp_path / "build/self_test.ino.elf") == "passed"
+
+
+@pytest.mark.parametrize("disturbances", [{}, {"convection": [0, 2], "ambient": [0, 40]}])
+def test_the_default_law_fits_an_uno_and_says_how_to_simulate_it(disturbances, tmp_path):
+    keys = {"sensor.disturbances": disturbances, "cpu.arithmetic": "fixed"}
+    exported = nncontrol.export(heater(keys), tmp_path, target="atmega328p", untrained=True)
+    counts = heater(keys | {"cpu.ram": exported["fitted_to_ram"]}).run().counts()
+    assert (commands(tmp_path, counts) == counts["command"]).all()
+    assert "fitted_to_ram" not in nncontrol.export(heater(), tmp_path, target="cortex-m0plus", ram=2048)
 
 
 @ARDUINO

@@ -75,6 +75,7 @@ class Loop:
     load_response: Callable[[], LoadResponse]
     smoothed: bool = True  # without a reference model, a rate and a curvature are bare differences of the set point
     slowed: bool = False  # whether the law's reference is slower than the scenario's
+    ram: int | None = None  # the bytes that the whole controller may take
 
 
 class Signals(NamedTuple):

@@ -9,7 +9,7 @@ from pydantic import Field
 from nncontrol.compiler import Array, repeat, sample, state
 from nncontrol.controllers.base import Controller, Loop, Rate, Signals
 from nncontrol.controllers.pid import Pid
-from nncontrol.controllers.replay import Replay
+from nncontrol.controllers.replay import Replay, usual_length
 from nncontrol.controllers.response import Smoothed
 from nncontrol.learning import normalised_step
 from nncontrol.networks import Network
@@ -18,7 +18,7 @@ from nncontrol.networks import Network
 @dataclass
 class FeedbackError(Controller):
     hidden: tuple[int, ...] = (8,)
-    replay: Annotated[int, Field(ge=0, le=4096)] = 96  # samples kept to learn from again
+    replay: Annotated[int, Field(ge=0, le=4096)] | None = None  # samples kept to learn from again
     rate: Rate = 1.0
     relax: bool = True  # slow the integrator while the error is only noise
 
@@ -41,8 +41,8 @@ class FeedbackError(Controller):
         self.feed_forward = state(np.zeros_like(loop.initial_command), bound=4)
         self.earlier = sample(np.zeros(self.inputs + outputs), bound=4)  # x and the feed-forward, lagged
         self.feedback = sample(np.zeros_like(loop.initial_command), bound=4)  # the PID's share of the command
-        if self.replay:
-            self.memory = Replay(self.replay, self.inputs + outputs, loop)
+        length = usual_length(self.inputs + outputs, loop.ram) if self.replay is None else self.replay
+        self.memory = Replay(length, self.inputs + outputs, loop) if length else None
 
     def features(self, signals: Signals) -> Array:
         rate, curvature = signals.rate, signals.curvature
@@ -84,10 +84,10 @@ class FeedbackError(Controller):
 
     def learn(self) -> None:
         fresh = np.clip(np.append(*self.example()), -4, 4)
-        old = self.memory.exchange(fresh, surprise=np.max(abs(self.feedback))) if self.replay else fresh
+        old = self.memory.exchange(fresh, surprise=np.max(abs(self.feedback))) if self.memory else fresh
 
         def train(replaying: Array) -> None:
             row, rate = np.where(replaying, old, fresh), self.rate * np.where(replaying, 0.1, 1 / self.tau)
             normalised_step(self.network, row[: self.inputs], row[self.inputs :], rate, 60 * rate)
 
-        repeat(2 if self.replay else 1, train)
+        repeat(2 if self.memory else 1, train)

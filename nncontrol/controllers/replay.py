@@ -3,13 +3,21 @@
 from nncontrol.compiler import Array, Module, Random, Ring, counter, flag, state, when
 from nncontrol.controllers.base import Loop
 
+USUAL_LENGTH, BITS = 128, 16
+SHARE_OF_RAM = 1 / 3  # which leaves an Arduino Uno room for the rest of a controller with two measured disturbances
+
+
+def usual_length(width: int, ram: int | None) -> int:
+    """How many examples of so many numbers to keep, on a chip with so many bytes."""
+    return USUAL_LENGTH if ram is None else min(USUAL_LENGTH, int(SHARE_OF_RAM * ram / (width * BITS / 8)))
+
 
 class Replay(Module):
     """Keeps three examples in each time scale, and drops them all when the plant seems to have changed."""
 
     def __init__(self, length: int, width: int, loop: Loop) -> None:
         self.tau = loop.time_scale
-        self.examples = Ring(length, (width,), bound=4, bits=16)
+        self.examples = Ring(length, (width,), bound=4, bits=BITS)
         self.random = Random(int(loop.rng.integers(Random.MODULUS)))
         self.since_kept = counter(max(1, round(self.tau / 3)))
         self.recent_surprise = state(0.0, bound=4)

@@ -12,7 +12,7 @@ from nncontrol.firmware import stimuli, vectors
 from nncontrol.firmware.folder import EDITABLE, SELF_TEST, surrounding_files
 from nncontrol.firmware.footprint import limits_of, require_fit
 from nncontrol.firmware.from_network import design_network
-from nncontrol.firmware.from_scenario import design_controller
+from nncontrol.firmware.from_scenario import design_controller, fitted_to
 from nncontrol.firmware.interface import MANIFEST, NAME_PATTERN, Interface
 from nncontrol.firmware.networks import is_network_source
 from nncontrol.firmware.source import Source
@@ -65,9 +65,12 @@ def export(
         if target in (None, cpu.target) or not cpu.target:
             target, flash, ram = target or cpu.target, flash or cpu.flash, ram or cpu.ram
         limits = limits_of(target, flash, ram)
+        fitted = fitted_to(scenario, format or "fixed", target, limits)
         design, native, inputs = design_controller(
-            scenario, name, format or "fixed", untrained, lambda draft: require_fit(draft, target, limits), progress
+            fitted, name, format or "fixed", untrained, lambda draft: require_fit(draft, target, limits), progress
         )
+        if fitted is not scenario:
+            design.figures["fitted_to_ram"] = fitted.settings.cpu.ram
     interface = Interface(
         name=name,
         format=design.format,

@@ -10,6 +10,7 @@ from nncontrol.compiler.native import Native
 from nncontrol.compiler.program import Program
 from nncontrol.errors import InputError, suggestion
 from nncontrol.firmware.design import Design, Learning
+from nncontrol.firmware.footprint import Limits, estimate, excess
 from nncontrol.firmware.quantisation import Watch, compare_tracking
 from nncontrol.firmware.sensor_faults import sensor_faults
 from nncontrol.firmware.stimuli import Inputs, held
@@ -59,6 +60,16 @@ def design_controller(
     return replace(design, figures=figures), native, {name: run for name, run in runs.items() if len(run["setpoint"])}
 
 
+def fitted_to(scenario: Scenario, format: str, target: str | None, limits: Limits) -> Scenario:
+    """The scenario or, if its controller is too large for a RAM that it was not told of, the one that is told."""
+    ram = limits.get("ram_bytes")
+    if ram in (None, scenario.settings.cpu.usable_ram) or format not in FORMATS:
+        return scenario
+    simulation = Simulation(scenario.with_settings({"cpu.arithmetic": format}), trace=False, counts=True)
+    needs = excess(estimate(draft_design(scenario, simulation.controller.program), target), limits)
+    return scenario.with_settings({"cpu.ram": ram}) if "ram_bytes" in needs else scenario
+
+
 def draft_design(scenario: Scenario, program: Program, name: str = "ctl") -> Design:
     """The design of a scenario's controller, given as a program in fixed point or float32, before any run."""
     settings, ports = scenario.settings, assembly.converters(scenario, counts=True)
@@ -102,7 +113,7 @@ def _closed_loop(scenario: Scenario, native: Native, ticks: int, changes: dict[s
     """What the exported controller is given in a short run against the plant."""
     settings = scenario.settings
     learning = {"freeze_at": 0.0} if settings.learning.mode in ("frozen", "host") else None
-    cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"})
+    cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"}) | {"ram": settings.cpu.usable_ram}
     plain: dict[str, Any] = {"learning": learning, "cpu": cpu, "events": []}
     simulation = Simulation(
         scenario.with_settings(plain | {"duration": ticks * settings.period} | changes), counts=True

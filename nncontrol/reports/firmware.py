@@ -22,6 +22,8 @@ def export_text(export: dict[str, Any], out: Path) -> str:
         *(f"Kept your {name}." for name in export["kept"]),
         f"Written to {out}",
     ]
+    if ram := export.get("fitted_to_ram"):
+        lines.insert(1, f"To fit, it has a shorter controller.replay. Simulate this one with --set cpu.ram={ram}")
     return "\n\n".join([*parts, "\n".join(lines)])
 
 

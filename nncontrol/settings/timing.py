@@ -75,6 +75,11 @@ class Cpu(Section):
         return self.clock or (TARGETS[self.target].clock if self.target else None)
 
     @property
+    def usable_ram(self) -> int | None:
+        """The bytes that were given, or else what the target leaves."""
+        return self.ram or (TARGETS[self.target].ram - TARGETS[self.target].reserved_ram if self.target else None)
+
+    @property
     def flash_wait_states(self) -> int:
         """Those that were given, or else what is usual at this clock."""
         if self.wait_states is not None:

@@ -41,6 +41,7 @@ def control_unit(scenario: "Scenario", ports: Converters, *, pretrained: bool = 
             initial_command=initial_command[channel],
             disturbances=len(settings.sensor.disturbances),
             rng=rng,
+            ram=settings.cpu.usable_ram,
             gains=lambda: Gains(*(gain[channel] for gain in derived.gains)),
             load_response=lambda: derived.load_response.of(channel),
         )

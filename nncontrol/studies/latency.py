@@ -167,10 +167,13 @@ def latency(
         for i in range(seeds)
     ]
     runs = iter(list(run_each(_measure, loaded, variants, scheduler=scheduler, progress=progress)))
-    designs = _designs(loaded.with_settings(processors[0]))
+    chips = [loaded.with_settings(processor) for processor in processors]
+    designs = {ram: _designs(chip) for ram, chip in {chip.settings.cpu.usable_ram: chip for chip in chips}.items()}
     cases = [
-        _case(loaded.with_settings(processor), {mode: list(itertools.islice(runs, seeds)) for mode in MODES}, designs)
-        for processor in processors
+        _case(
+            chip, {mode: list(itertools.islice(runs, seeds)) for mode in MODES}, designs[chip.settings.cpu.usable_ram]
+        )
+        for chip in chips
     ]
     if not cases[0].runs["frozen"][0].profile.event:
         assumptions.append("Nothing changes during this scenario, so there is nothing to recover from; add an event.")
