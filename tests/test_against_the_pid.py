@@ -47,6 +47,21 @@ def test_the_default_law_wins_where_the_plant_answers_late(name, smoothing):
     assert abs(learned.output).max() < abs(pid.output).max() + 0.1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_inverse_response_is_not_blamed_on_the_law(seed):
+    case = process("inverse response", 0.06, seed=seed, period=0.05, duration=1500.0).with_settings(
+        {
+            "plant.numerator": [-2, 1],
+            "plant.denominator": [1, 2, 1],
+            "reference.hold": 30.0,
+            "reference.smoothing": 0.3,
+            "controller.pid": {"kp": 0.43, "ki": 0.25, "kd": 0.21},
+        }
+    )
+    learned, pid = beside_the_pid(case)
+    assert learned.metrics["iae"] < 0.6 * pid.metrics["iae"] and not learned.trips
+
+
 @pytest.mark.parametrize("name", PROCESSES)
 def test_a_law_that_is_told_the_wrong_delay_is_locked_out(name):
     learned, pid = beside_the_pid(process(name, 0.06).with_settings({"controller.dead_time": 0.0}))

@@ -12,7 +12,6 @@ from nncontrol.compiler import Array, Module, flag, when
 
 Rate = Annotated[float, Field(ge=0, le=100)]  # a setting that scales a law's learning rates
 SATURATED = 0.99999  # a command beyond this is at a limit
-RAIL = 1 - 2.0**-8  # a reading beyond this is at its converter's rail
 
 
 def pace(ticks: float) -> float:
@@ -51,7 +50,7 @@ class Gains(NamedTuple):
 class LoadResponse(NamedTuple):
     """A loop's error under its PID after a step of load, as taps on a chain of equal lags: a column for each loop."""
 
-    smoothing: float  # the gain, for a tick, of a lag that the error passes first
+    smoothing: float  # the gain, for a tick, of a lag through which errors are compared
     gain: float  # of each lag of the chain
     taps: np.ndarray
 

@@ -5,7 +5,7 @@ import numpy as np
 from nncontrol.compiler import Array, Module, flag, state
 from nncontrol.controllers.base import Loop, pace
 
-LAGS, LARGEST_TAP = 5, 1024.0  # of the load response
+LAGS, LARGEST_TAP = 6, 1024.0  # of the load response
 ALLOWANCE = 1 / 32  # of the PID's error, which a law may add for good; it also repays a debt
 OVERDRAFT = 1 / 8  # of the PID's error over MEMORY: what a law may lose while it learns, and the most that it may save
 # In time scales:
@@ -26,6 +26,7 @@ class Counterfactual(Module):
         self.smoothing, self.gain, self.taps = loop.load_response()
         self.lags = state(np.zeros(self.taps.shape), bound=4)
         self.error = state(zero, bound=2)  # after one lag, or noise would hide the difference
+        self.removed = state(zero, bound=2)  # by the law, likewise
         self.with_law = state(0.0, bound=2)
         self.without_law = state(0.0, bound=2)
         self.worst_without_law = state(0.0, bound=2)  # in this move
@@ -34,9 +35,9 @@ class Counterfactual(Module):
         """`added` is the latest change in what the law adds to the command."""
         self.lags += np.vstack([added, self.gain * self.lags[:-1]]) - self.gain * self.lags
         self.error += self.smoothing * (error - self.error)
-        removed = np.clip(np.sum(self.taps * self.lags, axis=0), -2, 2)
+        self.removed += self.smoothing * (np.clip(np.sum(self.taps * self.lags, axis=0), -2, 2) - self.removed)
         self.with_law += (np.sum(abs(self.error)) - self.with_law) * pace(self.tau)
-        self.without_law += (np.sum(abs(self.error + removed)) - self.without_law) * pace(self.tau)
+        self.without_law += (np.sum(abs(self.error + self.removed)) - self.without_law) * pace(self.tau)
         fading = self.worst_without_law - pace(ONE_MOVE * self.tau) * self.worst_without_law
         self.worst_without_law = np.maximum(self.without_law, fading)
 
@@ -53,13 +54,11 @@ class PerformanceMonitor(Module):
         self.locked_out = flag()
         self.deferred = state(0.0, bound=2 * LONGEST_DEFERRAL)
 
-    def update(self, errors: Counterfactual, moving: Array, swinging: Array) -> Array:
-        # A law that swings soon runs into the limits, where the estimate is no guide. The PID's usual error is.
-        without_law = np.where(swinging, np.minimum(errors.without_law, self.usual), errors.without_law)
+    def update(self, errors: Counterfactual, moving: Array) -> Array:
         share, overdraft = pace(MEMORY * self.tau), OVERDRAFT * self.usual
-        self.usual += share * (without_law - self.usual)
+        self.usual += share * (errors.without_law - self.usual)
         self.filled += share * (1 - self.filled)
-        added = errors.with_law - (1 + ALLOWANCE) * without_law
+        added = errors.with_law - (1 + ALLOWANCE) * errors.without_law
         self.debt = np.maximum(self.debt + share * added, -overdraft)
         in_debt = self.debt * self.filled > np.where(self.locked_out, overdraft / 2, overdraft)
 

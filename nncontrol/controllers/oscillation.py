@@ -22,11 +22,6 @@ class Oscillation(Module):
         self.swings = state(zero, bound=SWINGS)
         self.last_rate = state(zero, bound=1)
 
-    @property
-    def begun(self) -> Array:
-        """Whether the error has kept up its swing for a whole cycle."""
-        return np.any(self.swings > 1)
-
     def update(self, signals: Signals, under_pid: Array) -> Array:
         error, size, peak = signals.error, abs(signals.error), abs(self.peak)
         # It rises only slowly, so that a fast oscillation does not pass for noise.

@@ -20,7 +20,7 @@ from nncontrol.learning import KalmanOutput
 from nncontrol.networks import Network
 
 SCALES = np.array([1.5, 3.0, 2.0, 1.0])  # of the model's inputs: the output and its rate, the command and its rate
-LEVEL_PENALTY, SLOPE_PENALTY = 0.02, 0.001  # on the plan's move and slope, against the cost's typical curvature
+LEVEL_PENALTY, SLOPE_PENALTY = 0.02, 0.005  # on the plan's move and slope, against the cost's typical curvature
 VALUE = np.array([1.0, 0, 0])  # times a number gives it with its derivatives by level and slope, which are zero
 WEAKEST = 2.0**-12  # the least curvature of the cost worth dividing by
 

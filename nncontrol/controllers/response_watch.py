@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nncontrol.compiler import Array, Module, flag, state, when
-from nncontrol.controllers.base import RAIL, SATURATED, pace
+from nncontrol.controllers.base import SATURATED, pace
 from nncontrol.controllers.fail_safe import LONGEST_TIMEOUT
 
+RAIL = 1 - 2.0**-8  # a reading beyond this is at its converter's rail
 CLEAR_MOVE = 0.25  # of the command: an eighth of its range, which a working sensor must answer
 # A plant that comes to rest by itself is within two counts of its own lagged reading for 2.6 time constants before
 # its last count. Half of one leaves room for a plant that is five times as quick as its model.

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from nncontrol import catalog
 from nncontrol.compiler import Array, counter, flag, state, when
-from nncontrol.controllers.base import RAIL, SATURATED, Controller, Loop, Signals, pace
+from nncontrol.controllers.base import SATURATED, Controller, Loop, Signals, pace
 from nncontrol.controllers.counterfactual import Counterfactual, PerformanceMonitor
 from nncontrol.controllers.excitation import Excitation
 from nncontrol.controllers.oscillation import Oscillation
@@ -20,6 +20,7 @@ from nncontrol.controllers.status import Status
 from nncontrol.errors import InputError
 
 BLAME = 1.5  # times the error that the PID would have left
+FAR = 0.2  # an error of a tenth of the sensor's range
 NEGLIGIBLE = 0.005  # a share of the command too small to blame for anything
 MOST = 2**30 - 1  # where tallies stop
 # In time scales:
@@ -89,14 +90,15 @@ class Supervisor(Controller):
         troubled = self.watch(signals)
         self.fallen = self.trust < 0
         has_work = excited if self.law.tracking_only else self.excitation.smooth
-        locked_out = self.performance.update(self.errors, excited, self.oscillation.begun)
-        in_sight = np.all(abs(signals.measured) <= RAIL)  # past a rail, no monitor sees what the law does
-        drives = has_work & in_sight & self.law.ready() & ~self.fallen & ~locked_out & (not self.limits.shadow)
+        locked_out = self.performance.update(self.errors, excited)
+        drives = has_work & self.law.ready() & ~self.fallen & ~locked_out & (not self.limits.shadow)
 
         # The PID adopts the law's share slowly. When the law stops, the rest fades: much of it belonged to a move.
         adopted = self.share * pace(HAND_OVER * self.tau)
         self.pid.integral += adopted
         backup, proposal = self.pid.step(scored), self.law.act(signals)
+        # With the PID at a limit and far from its goal, no monitor can tell what a law adds, and it has little to add.
+        drives &= ~np.any((abs(backup) >= SATURATED) & (abs(signals.error) > FAR))
         reach = 2 * self.limits.authority * np.clip(self.trust, 0, 1)
         proposal = np.where(proposal == proposal, proposal, backup)  # NaN
         fading = self.share - adopted - self.share * pace(FADE * self.tau)
@@ -121,8 +123,10 @@ class Supervisor(Controller):
 
     def watch(self, signals: Signals) -> Array:
         """Fall back if the loop misbehaves while the law has a part in it. Returns whether the error is too large."""
-        too_large = self.errors.with_law > np.maximum(2 * self.limits.error, BLAME * self.errors.worst_without_law)
-        too_large &= np.max(abs(signals.error)) > 2 * self.limits.error
+        excused = np.maximum(2 * self.limits.error, BLAME * self.errors.worst_without_law)
+        if signals.scored is not None:  # a slower move sets off early, before the PID's error has come
+            excused = np.maximum(excused, np.sum(abs(signals.ahead - signals.scored)))
+        too_large = (self.errors.with_law > excused) & (np.max(abs(signals.error)) > 2 * self.limits.error)
         swinging = self.oscillation.update(signals, (self.influence < NEGLIGIBLE) | self.fallen)
 
         def fall_back() -> None:

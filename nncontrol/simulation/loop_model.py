@@ -68,15 +68,18 @@ class LoopModel:
         return min(map(self._response_time, [self._response, *self._responses(np.array(OTHER_POINTS)[:, None])]))
 
     def load_response(self, time_scale: float) -> LoadResponse:
-        """Each loop's smoothed error, under its PID, after a step is added to its command."""
+        """Each loop's error, under its PID, after a step is added to its command."""
         if self._response is None:  # a tuned loop passes what is slow, a dead time late
             responses = _lag(lag_gain(time_scale, 1)) * Z ** -(1 + self.dead_time) / self._pid.T
         else:
             responses = _diagonal(self._sensitivity(self._response) @ self._response)
         smoothing = pace(time_scale / 3)
-        wanted = (BAND_WIDTH * _lag(smoothing) * responses / DIFFERENCE).T
+        # It must be right for a law that shakes the command too, so above its peak all frequencies count alike.
+        peak = FREQUENCIES[abs(_lag(smoothing) * responses).max(axis=0).argmax()]
+        weight = BAND_WIDTH * _lag(smoothing) * np.hypot(1, abs(DIFFERENCE) / peak)
+        wanted = (weight * responses / DIFFERENCE).T
         gains = 2.0 ** -np.arange(17)  # which fixed point multiplies by with a shift
-        fits = [_fit(_chain(gain), wanted, RIDGE) for gain in gains]
+        fits = [_fit(weight[:, None] * _chain(gain), wanted, RIDGE) for gain in gains]
         best = np.argmin([np.sum(missed / np.linalg.norm(wanted, axis=0)) for _, missed in fits])
         return LoadResponse(smoothing, float(gains[best]), np.clip(fits[best][0], -LARGEST_TAP, LARGEST_TAP))
 
@@ -139,4 +142,4 @@ def _fit(terms: np.ndarray, wanted: np.ndarray, ridge: float = 0.0) -> tuple[np.
 
 def _chain(gain: float) -> np.ndarray:
     """A column for each lag of a chain. The first sums its input, which keeps small steps from being rounded away."""
-    return BAND_WIDTH[:, None] * np.cumprod(np.tile(_lag(gain)[:, None], LAGS), axis=1) / gain
+    return np.cumprod(np.tile(_lag(gain)[:, None], LAGS), axis=1) / gain

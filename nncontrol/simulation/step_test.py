@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nncontrol.controllers.base import RAIL
 from nncontrol.controllers.fail_safe import LONGEST_TIMEOUT
-from nncontrol.controllers.response_watch import Responsiveness
+from nncontrol.controllers.response_watch import RAIL, Responsiveness
 from nncontrol.errors import InputError
 from nncontrol.simulation.clock import Clock
 from nncontrol.simulation.codes import Status
