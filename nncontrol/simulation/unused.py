@@ -111,6 +111,8 @@ def _law(scenario: "Scenario") -> Iterator[Unused]:
         yield Unused("controller.hidden", reason, ("controller.kind",))
     if settings.controller.pid and type(law) is OpenLoop and settings.supervisor is None:
         yield Unused("controller.pid", "open-loop has no PID", ("controller.kind", "supervisor"), "mention")
+    if settings.sensor.stuck_timeout and not law.closed_loop:
+        yield Unused("sensor.stuck_timeout", "an open loop does not wait for an answer", ("controller.kind",))
     if (identifier := scenario.make_identifier()) and identifier.momentum and identifier.rule != "momentum":
         yield Unused("identifier.momentum", 'it needs rule = "momentum"', ("identifier.rule",))
     if settings.solver != "auto" and scenario.plant.period:
