@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nncontrol
+from nncontrol.controllers.base import Gains
 from nncontrol.studies.tune.trial import Trial
 
 LOAD = [{"at": 3600.0, "actuator": {"load": 20.0}}]
@@ -54,6 +55,12 @@ def test_the_trial_starts_at_rest_and_skips_what_the_plant_cannot_hold():
     assert course.setpoints[::100, 0].tolist() == [70, 70, 70, 90, 90]
     assert course.operating_points[:, 0] == pytest.approx(np.linspace(70, 90, 6))
     assert [*course.plant.initial_state, *course.plant.initial_input] == pytest.approx([70, 50])
+
+
+def test_a_cold_plants_trial_begins_with_the_command_that_holds_it_warm():
+    trial = Trial(heater([195, 170], start=20.0))
+    result = trial._onto_course()(trial.scenario(Gains(5.3, 0.13))).run()
+    assert abs(result.output[:400] - 195).max() < 1
 
 
 TWO_HEATERS = {

@@ -17,6 +17,7 @@ from nncontrol.controllers.reference_model import lag_gain
 from nncontrol.scenario import Scenario
 from nncontrol.simulation import linearise
 from nncontrol.simulation.converters import per_channel
+from nncontrol.simulation.derived import Derived
 from nncontrol.simulation.description import Description
 from nncontrol.simulation.plant_model import plant_model
 from nncontrol.studies.runs import run_each
@@ -152,6 +153,7 @@ def _following(plant: Description, setpoints: Table, scenario: Scenario) -> Scen
     """Not through its keys: a plant may work out its own start, and a table has a row for each tick."""
     scenario = copy.copy(scenario)
     scenario.plant, scenario.reference = plant, setpoints
+    scenario.derived = Derived(scenario)
     return scenario
 
 
