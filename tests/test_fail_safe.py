@@ -11,6 +11,7 @@ import nncontrol
 from nncontrol import InputError
 from nncontrol.controllers.status import Status
 from nncontrol.scenario import built_in_scenarios
+from nncontrol.simulation.reuse import reusing_programs
 
 PERIOD, TIMEOUT, FULL_POWER = 2.0, 25, 400.0  # the heater's seconds, ticks and watts
 FAULT = 500  # the tick at which it comes
@@ -111,6 +112,69 @@ def test_a_reading_that_does_not_answer_full_power_latches_the_safe_command(kind
 def test_a_working_sensor_does_not_trip(keys, noise):
     result = heater(sensor__noise=noise, **keys).run()
     assert max(part.metrics["saturated"] for part in result.segments) > 0 and not spells(result)
+
+
+@pytest.mark.parametrize(("bits", "noise"), [(8, 0.0), (12, 0.0), (8, 0.6), (12, 0.1), (12, 0.6)])
+def test_a_supply_that_is_only_just_too_weak_does_not_trip(bits, noise):
+    case = heater(sensor__bits=bits, sensor__noise=noise)
+    with reusing_programs():
+        for supply in np.arange(0.2, 0.36, 0.005):
+            sagging = case.with_settings({"events": [{"at": 500.0, "actuator": {"supply": supply}}]})
+            assert not spells(sagging.run(trace=False)), supply
+
+
+@pytest.mark.parametrize(("bits", "noise"), [(8, 0.0), (12, 0.0), (12, 0.6)])
+def test_whenever_the_reading_sticks_the_heater_does_not_stay_at_full_power(bits, noise):
+    """It is cooling fast when the set point jumps, at tick 100."""
+    reference = {"values": [100.0, 280.0, *[280.0] * 20], "hold": 200.0}
+    case = heater(reference=reference, sensor__bits=bits, sensor__noise=noise, plant__start=280.0)
+    with reusing_programs():
+        for tick in range(90, 190, 2):
+            result = case.with_settings({"events": sensor(at=tick, stuck=True)}).run()
+            assert (result.command > 0.999 * FULL_POWER).sum() < 150, tick
+
+
+def test_a_reading_that_is_only_noise_trips():
+    result = heater(setpoints=(195.0, 230.0, 230.0, 230.0), events=[{"at": 800.0, "plant": {"sensor_lag": 1e9}}]).run()
+    assert spells(result) == [(1, 6)] and result.trips[0].start < 1500
+
+
+def test_ticks_with_a_held_command_count_toward_the_trip():
+    stuck, gaps = sensor(at=440, stuck=True), [{"at": 1100.5, "duration": 18.0, "every": 20.0, "sensor": {"nan": True}}]
+    keys = {"setpoints": (150.0, 280.0, 280.0, 280.0), "sensor__stuck_timeout": 400.0}
+    steady, intermittent = (heater(events=events, **keys).run().trips[0] for events in (stuck, stuck + gaps))
+    assert steady.status == 6 and steady.start - 400 < 1100 and intermittent == steady
+
+
+def test_a_coarse_reading_that_sticks_while_a_servo_slews_trips():
+    servo = {"numerator": [10], "denominator": [0.05, 1, 0], "input_range": [-1, 1], "output_range": [-10, 10]}
+    tables = {"period": 0.005, "duration": 5.0, "plant": servo | {"kind": "transfer-function"}, "sensor": {"bits": 8}}
+    tables |= {"reference": {"values": [8.0]}, "controller": {"kind": "pid", "pid": {"kp": 1.0}}}
+    result = nncontrol.Scenario(tables | {"events": [{"at": 0.3, "sensor": {"stuck": True}}]}).run()
+    assert spells(result) == [(1, 6)] and result.output.max() < 8
+
+
+@dataclass
+class ShallowTank(nncontrol.Plant):
+    """Its equations fail at once if the pump is reversed."""
+
+    input_range, output_range, initial_state = (-1.0, 1.0), (0.0, 2.0), (0.001,)
+
+    def derivative(self, t, x, u):
+        return [u - 0.5 * np.sqrt(x[0])]
+
+    def output(self, x):
+        return x[0]
+
+
+def test_the_time_out_comes_from_the_limit_that_the_plant_survives():
+    assert scenario(ShallowTank, "pid", controller__pid={"kp": 1.0}).derived.summary()["stuck_timeout"] == [2.5]
+
+
+def test_a_stale_derivative_does_not_end_the_ramp_back():
+    keys = {"controller__pid": {"kp": 20.0, "ki": 0.13, "kd": 200.0, "filter": 2.0}, "reference__smoothing": 0.0}
+    result = heater(setpoints=(195.0, 240.0), events=sensor(50, at=455, missing=True), **keys).run()
+    assert np.diff(result.command[504:515]).max() < 0.03 * FULL_POWER < result.command[515]
 
 
 @pytest.mark.parametrize("name", built_in_scenarios())

@@ -112,7 +112,6 @@ class Controller(Module):
     tracking_only: ClassVar[bool] = False  # whether the supervisor's PID drives while the reference rests
     follows_jumps: ClassVar[bool] = True  # if not, the PID drives from a jump of the reference to its next smooth move
     reads_disturbances: ClassVar[bool] = True  # whether a change in a measured disturbance gives it work
-    status: Array = 0  # an integer for firmware to read; a law may declare it as a counter
     valid: Array  # step() clears it when this tick is not worth learning from
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

@@ -36,6 +36,7 @@ class FailSafe(Module):
         self.outage = state(np.full(loops, safety.timeout + 1), bound=LONGEST_TIMEOUT + 2)  # ticks
         self.latched = flag(np.zeros(loops, bool))
         self.slew = state(np.full(loops, UNLIMITED), bound=2 * UNLIMITED)
+        self.ramping = flag(np.zeros(loops, bool))
         self.calm = flag()  # every loop has been running at its full slew
 
     @property
@@ -60,7 +61,8 @@ class FailSafe(Module):
 
         # Each bad tick halves the slew, so that one lost sample costs nothing and a long outage ends gently.
         behind = limited if len(self.slew) > 1 else np.any(limited)
-        self.slew = np.where(
-            running, np.where(behind, EASING * self.slew, UNLIMITED), np.maximum(self.slew / 2, GENTLE)
-        )
+        self.ramping = (self.ramping | (self.slew <= GENTLE)) & (self.slew < UNLIMITED)
+        behind = behind | self.ramping  # a law's first commands after a long outage are no guide to its next
+        eased = np.where(behind, np.minimum(EASING * self.slew, UNLIMITED), UNLIMITED)
+        self.slew = np.where(running, eased, np.maximum(self.slew / 2, GENTLE))
         self.calm = np.all(running & ~behind)

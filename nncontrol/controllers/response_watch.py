@@ -13,6 +13,9 @@ CLEAR_MOVE = 0.25  # of the command: an eighth of its range, which a working sen
 # A plant that comes to rest by itself is within two counts of its own lagged reading for 2.6 time constants before
 # its last count. Half of one leaves room for a plant that is five times as quick as its model.
 LIVELY_COUNTS, LAG_SHARE, REST_SHARE = 2.5, 1 / 8, 1 / 2
+JUMP = 1.0  # of the command: half of its range
+NOISE_BAND = 8.0  # standard deviations, which two noisy values never differ by
+FLICKER_PATIENCE = 4.0  # times as long: a slow answer is harder to see in noise
 
 
 class Responsiveness(NamedTuple):
@@ -20,9 +23,11 @@ class Responsiveness(NamedTuple):
 
     input: np.ndarray  # the one that moves it most
     patience: np.ndarray  # within which it answers a command at a limit
-    answer: np.ndarray  # a move that is more than noise
     time_constant: np.ndarray  # with which it comes to rest
+    rises: np.ndarray  # whether it rises with its input
+    integrates: np.ndarray  # whether it never comes to rest
     resolution: np.ndarray  # the sensor's
+    noise: np.ndarray
 
 
 class ResponseWatch(Module):
@@ -31,49 +36,63 @@ class ResponseWatch(Module):
 
     def __init__(self, plant: Responsiveness, safe: np.ndarray) -> None:
         zero = np.zeros(len(plant.input))
-        self.inputs, self.safe = plant.input.tolist(), safe[plant.input]
-        self.patience, self.answer, self.lively_gap = plant.patience, plant.answer, LIVELY_COUNTS * plant.resolution
+        self.inputs, self.safe, self.patience = plant.input.tolist(), safe[plant.input], plant.patience
+        self.rises, self.integrates = plant.rises, plant.integrates
         self.gain = np.array([pace(LAG_SHARE * ticks) for ticks in plant.time_constant])
         self.rest = np.minimum(REST_SHARE * plant.time_constant, LONGEST_TIMEOUT)
-        self.answered_reading = state(zero, bound=1)  # at the reading's last clear move
-        self.answered_command = state(self.safe, bound=1)
+        self.lively_gap = LIVELY_COUNTS * plant.resolution
+        self.band = np.minimum(self.lively_gap + NOISE_BAND * plant.noise * np.sqrt(self.gain / (2 - self.gain)), 2)
         self.last = state(zero, bound=1)
         self.lagged = state(zero, bound=1)
+        self.lagged_command = state(self.safe, bound=1)
         self.lively = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks for which a stop would still be abrupt
         self.abrupt = flag(zero > 0)  # whether the reading's last change came within them
-        self.silence = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks
+        self.command_at_change = state(self.safe, bound=1)
+        self.level = state(zero, bound=1)  # of the lagged reading, at its last move beyond the noise
+        self.command_at_move = state(self.safe, bound=1)
+        self.frozen = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks at a limit with no change
+        self.flickering = state(zero, bound=LONGEST_TIMEOUT + 2)  # likewise with no move, over FLICKER_PATIENCE
 
     def start(self, loops: Array, reading: Array, commands: Array) -> None:
-        self._note_answer(loops, reading, self._own(commands))
         self.lagged = np.where(loops, reading, self.lagged)
+        self._note_move(loops, self._own(commands))
 
-    def update(self, reading: Array, setpoint: Array, commands: Array, running: Array) -> Array:
+    def update(self, reading: Array, setpoint: Array, commands: Array, trusted: Array) -> Array:
         """Whether each reading has been stuck or at a rail for too long, with its command at a limit."""
         command, changed = self._own(commands), reading != self.last
-        answered = abs(reading - self.answered_reading) > self.answer
-        when(np.any(answered), lambda: self._note_answer(answered, reading, command))
         self.last = reading
         self.lagged += self.gain * (reading - self.lagged)
-        self.lively = np.where(abs(reading - self.lagged) > self.lively_gap, self.rest, self.lively - 1)
-        self.abrupt = np.where(changed, self.lively > 0, self.abrupt)
-        at_limit = abs(command) >= SATURATED
+        self.lagged_command += self.gain * (command - self.lagged_command)
+        self.command_at_change = np.where(changed, command, self.command_at_change)
+        moved = abs(self.lagged - self.level) > self.band
+        when(np.any(moved), lambda: self._note_move(moved, command))
 
-        def count() -> None:
+        def judge() -> None:
+            self._judge_stop(changed, reading - self.lagged, command)
+            at_limit = (abs(command) >= SATURATED) & trusted
             # At the safe command a plant may well sit still, as a heater does that is off.
-            unanswered = abs(command - self.answered_command) > CLEAR_MOVE
-            stuck = ~changed & (self.abrupt | unanswered) & (abs(command - self.safe) > CLEAR_MOVE)
-            railed = (abs(reading) > RAIL) & (abs(setpoint - reading) > 1 - RAIL)
-            self.silence = np.where(at_limit & (stuck | railed), self.silence + running, 0.0)
+            pushing = at_limit & (abs(command - self.safe) > 1 - RAIL)
+            stuck = pushing & ~changed & (self.abrupt | (abs(command - self.command_at_change) > CLEAR_MOVE))
+            railed = at_limit & (abs(reading) > RAIL) & (abs(setpoint - reading) > 1 - RAIL)
+            unanswered = pushing & (abs(command - self.command_at_move) > CLEAR_MOVE)
+            self.frozen = np.where(stuck | railed, self.frozen + 1, 0.0)
+            self.flickering = np.where(unanswered, self.flickering + 1 / FLICKER_PATIENCE, 0.0)
 
         def forget() -> None:
-            self.silence = np.zeros(len(self.inputs))
+            self.frozen = self.flickering = self.lively = np.zeros(len(self.inputs))
 
-        when(np.any(at_limit), count, forget)
-        return self.silence > self.patience
+        when(np.any(abs(command) >= 1 - CLEAR_MOVE), judge, forget)
+        return np.maximum(self.frozen, self.flickering) > self.patience
 
-    def _note_answer(self, loops: Array, reading: Array, command: Array) -> None:
-        self.answered_reading = np.where(loops, reading, self.answered_reading)
-        self.answered_command = np.where(loops, command, self.answered_command)
+    def _judge_stop(self, changed: Array, gap: Array, command: Array) -> None:
+        """A weak actuator can just halt a move the other way, but not at once, and not on a plant that integrates."""
+        pushed = np.where(self.integrates, abs(gap), np.where((command > 0) == self.rises, gap, -gap))
+        self.lively = np.where(pushed > self.lively_gap, self.rest, self.lively - 1)
+        self.abrupt = np.where(changed, (self.lively > 0) | (abs(command - self.lagged_command) > JUMP), self.abrupt)
+
+    def _note_move(self, loops: Array, command: Array) -> None:
+        self.level = np.where(loops, self.lagged, self.level)
+        self.command_at_move = np.where(loops, command, self.command_at_move)
 
     def _own(self, commands: Array) -> Array:
         return commands if self.inputs == list(range(len(commands))) else np.stack([commands[i] for i in self.inputs])

@@ -16,6 +16,7 @@ from nncontrol.controllers.identifier import OnlineIdentifier
 from nncontrol.controllers.reference_model import ReferenceModel, starts_from_reading
 from nncontrol.controllers.response_watch import ResponseWatch, Responsiveness
 from nncontrol.controllers.status import Status
+from nncontrol.controllers.supervisor import Supervisor
 
 NEAR = 0.1  # 5% of the sensor's range: no further from where the scenario began does its first command suit
 
@@ -89,10 +90,14 @@ class ControlUnit(Module):
                 when(~np.all(np.hstack([running[loops], good[self.outputs :]])), partial(_leave_no_sample, law))
         fail_safe.update(self.wanted, running)
         if self.watch:
-            silent = self.watch.update(self.reading[: self.outputs], self.target, fail_safe.command, running)
+            silent = self.watch.update(
+                self.reading[: self.outputs], self.target, fail_safe.command, ~fail_safe.timed_out
+            )
             fail_safe.latched |= self._each_loop(np.any, silent)
         self.command = self.actuator.raw(fail_safe.command)
-        self.status = fail_safe.status(np.stack([law.status for law in self.law]))
+        self.status = fail_safe.status(
+            np.stack([law.status if isinstance(law, Supervisor) else Status.DRIVING for law in self.law])
+        )
         if identifier := self.identifier:
             when(
                 complete,

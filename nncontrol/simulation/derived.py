@@ -35,7 +35,7 @@ class Timing(NamedTuple):
 
 
 class Derived:
-    """Each is worked out when it is first needed. None depends on the seed, the set points, the noise or the events."""
+    """Each is worked out when it is first needed. None depends on the seed, the set points or the events."""
 
     def __init__(self, scenario: "Scenario") -> None:
         self.scenario = scenario
@@ -90,7 +90,8 @@ class Derived:
     def responsiveness(self) -> Responsiveness | None:
         if not self.scenario.law.closed_loop:
             return None
-        found = self._step_test.responsiveness(self._count)
+        noise = per_channel(self.settings.sensor.noise, len(self._count), "sensor.noise")
+        found = self._step_test.responsiveness(self._count, noise / self.scenario.plant.output.half_span)
         if (given := self._ticks(self.settings.sensor.stuck_timeout)) is not None:
             return found._replace(patience=np.full(len(found.input), given))
         return found._replace(

@@ -1,5 +1,6 @@
 """How a plant answers its actuator, from simulated steps of each input to both of its limits."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -11,13 +12,14 @@ from nncontrol.errors import InputError
 from nncontrol.simulation.clock import Clock
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.converters import Converter
+from nncontrol.simulation.loop_model import initial_output
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel
 
 LOOKS_A_DOUBLING = 3  # of the time since the step
 LONGEST, LONGEST_IN_PYTHON = 2**20, 2**12  # ticks; the second for fixed steps that cost a call each
 SETTLED, RUNAWAY = 1e-3, 8.0  # growth in a doubling of the time; and a travel of four times the sensor's range
-ANSWER, ANSWER_COUNTS, CLEAR_COUNTS = 0.02, 3, 10  # a share of the travel; the least; and what is waited for
+ANSWER, ANSWER_COUNTS = 0.02, 10  # what is waited for: a share of the travel, and the least
 MARGIN, LEAST_PATIENCE = 3.0, 25  # times the plant's own time to answer; ticks
 
 
@@ -34,19 +36,21 @@ class StepTest:
         self.tests = [(tests[i][0], tests[i][1][..., j]) for j, i in enumerate(self.inputs)]
         self.signs = np.array([np.sign(ends[-1, 1] - ends[-1, 0]) for _, ends in self.tests])
 
-    def responsiveness(self, count: np.ndarray) -> Responsiveness:
-        """`count` is each sensor's resolution, scaled."""
+    def responsiveness(self, count: np.ndarray, noise: np.ndarray) -> Responsiveness:
+        """Given each sensor's resolution and noise, scaled."""
         figures = [self._figures(*test, own) for test, own in zip(self.tests, count, strict=True)]
-        patience, answer, time_constant = np.transpose(figures)
-        return Responsiveness(self.inputs, patience, answer, time_constant, count)
+        patience, time_constant = np.transpose(figures)
+        integrates = np.array([_travel(ends)[-1] > RUNAWAY for _, ends in self.tests])
+        return Responsiveness(self.inputs, patience, time_constant, self.signs > 0, integrates, count, noise)
 
-    def _figures(self, ticks: np.ndarray, ends: np.ndarray, count: float) -> tuple[float, float, float]:
+    def _figures(self, ticks: np.ndarray, ends: np.ndarray, count: float) -> tuple[float, float]:
         travel, seen = _travel(ends), _travel(np.clip(ends, -RAIL, RAIL))
-        answer = max(ANSWER * seen[-1], ANSWER_COUNTS * count)
-        answered = ticks[np.argmax(seen >= min(max(answer, CLEAR_COUNTS * count), seen[-1] / 2))]
+        answered = ticks[np.argmax(seen >= min(max(ANSWER * seen[-1], ANSWER_COUNTS * count), seen[-1] / 2))]
         patience = max(MARGIN * (answered + self.dead_time), LEAST_PATIENCE) if seen[-1] else math.inf
         nearly, quite = np.interp(travel[-1] * np.array([0.9, 0.99]), travel, ticks)
-        return min(patience, LONGEST_TIMEOUT), min(answer, 2), (quite - nearly) / math.log(10)
+        # A plant that is still running away, as an integrator does, takes at least about that long to come to rest.
+        time_constant = ticks[-1] / 2 if travel[-1] > RUNAWAY else (quite - nearly) / math.log(10)
+        return min(patience, LONGEST_TIMEOUT), time_constant
 
 
 def _travel(ends: np.ndarray) -> np.ndarray:
@@ -62,8 +66,10 @@ def _step_test(
     longest = LONGEST_IN_PYTHON if model.slow and model.method != "derivative" else LONGEST
     ticks = np.unique(np.geomspace(1, longest, LOOKS_A_DOUBLING * longest.bit_length()).round()).astype(int).tolist()
     ends = [np.zeros((2, len(plant.output.low)))]
-    for pair in zip(*(_outputs(model, clock, input, limit[input], ticks) for limit in plant.input), strict=False):
-        ends.append(plant.output.scaled(np.array(pair)))
+    latest = [initial_output(plant)] * 2  # a leg that has ended stays where it was
+    for pair in itertools.zip_longest(*(_outputs(model, clock, input, limit[input], ticks) for limit in plant.input)):
+        latest = [before if now is None else now for before, now in zip(latest, pair, strict=True)]
+        ends.append(plant.output.scaled(np.array(latest)))
         travel = _travel(np.array(ends)[..., watched]).max(axis=1)
         if travel[-1] > RUNAWAY or travel[-1] < (1 + SETTLED) * travel[-min(len(travel), 1 + LOOKS_A_DOUBLING)]:
             break
