@@ -58,6 +58,7 @@ class Creeping(nncontrol.Controller):
         self.pid.setup(loop)
 
     def step(self, signals):
+        self.valid = abs(signals.error) < 0.2
         return self.pid.step(signals, self.gain * signals.error)
 
     def learn(self):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nncontrol.compiler import Array, Module, flag, state
+from nncontrol.compiler import Array, Module, counter, flag, state
 from nncontrol.controllers.base import Loop, pace
 
 LAGS, LARGEST_TAP = 6, 1024.0  # of the load response
@@ -52,7 +52,8 @@ class PerformanceMonitor(Module):
         self.filled = state(0.0, bound=1)  # the share of MEMORY that has passed, by which that mean is too low
         self.debt = state(0.0, bound=1)  # spread over MEMORY too
         self.locked_out = flag()
-        self.deferred = state(0.0, bound=2 * LONGEST_DEFERRAL)
+        self.longest = round(LONGEST_DEFERRAL * self.tau)
+        self.deferred = counter(2 ** (self.longest + 1).bit_length())
 
     def update(self, errors: Counterfactual, moving: Array) -> Array:
         share, overdraft = pace(MEMORY * self.tau), OVERDRAFT * self.usual
@@ -63,6 +64,6 @@ class PerformanceMonitor(Module):
         in_debt = self.debt * self.filled > np.where(self.locked_out, overdraft / 2, overdraft)
 
         # Half of a law's move and half of the PID's is worse than either.
-        self.deferred = np.where(in_debt != self.locked_out, self.deferred + 1 / self.tau, 0.0)
-        self.locked_out = np.where(moving & (self.deferred < LONGEST_DEFERRAL), self.locked_out, in_debt)
+        self.deferred = np.where(in_debt != self.locked_out, self.deferred + 1, 0)
+        self.locked_out = np.where(moving & (self.deferred < self.longest), self.locked_out, in_debt)
         return self.locked_out

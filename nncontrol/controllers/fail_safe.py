@@ -56,7 +56,7 @@ class FailSafe(Module):
         self.outage = np.where(running, 0.0, self.outage + 1)
         move = wanted - self.command
         limited = abs(move) > self.slew
-        ramped = np.where(limited, self.command + np.clip(move, -self.slew, self.slew), wanted)
+        ramped = np.where(limited, self.command + np.where(move > 0, self.slew, -self.slew), wanted)
         self.command = np.where(running, ramped, np.where(self.timed_out | self.latched, self.safe, self.command))
 
         # Each bad tick halves the slew, so that one lost sample costs nothing and a long outage ends gently.

@@ -44,17 +44,19 @@ class ResponseWatch(Module):
         self.band = np.minimum(self.lively_gap + NOISE_BAND * plant.noise * np.sqrt(self.gain / (2 - self.gain)), 2)
         self.last = state(zero, bound=1)
         self.lagged = state(zero, bound=1)
-        self.lagged_command = state(self.safe, bound=1)
+        self.lagged_command = state(zero, bound=1)
         self.lively = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks for which a stop would still be abrupt
         self.abrupt = flag(zero > 0)  # whether the reading's last change came within them
-        self.command_at_change = state(self.safe, bound=1)
+        self.command_at_change = state(zero, bound=1)
         self.level = state(zero, bound=1)  # of the lagged reading, at its last move beyond the noise
-        self.command_at_move = state(self.safe, bound=1)
+        self.command_at_move = state(zero, bound=1)
         self.frozen = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks at a limit with no change
         self.flickering = state(zero, bound=LONGEST_TIMEOUT + 2)  # likewise with no move, over FLICKER_PATIENCE
 
     def start(self, loops: Array, reading: Array, commands: Array) -> None:
+        self.last = np.where(loops, reading, self.last)
         self.lagged = np.where(loops, reading, self.lagged)
+        self.command_at_change = np.where(loops, self._own(commands), self.command_at_change)
         self._note_move(loops, self._own(commands))
 
     def update(self, reading: Array, setpoint: Array, commands: Array, trusted: Array) -> Array:

@@ -19,7 +19,6 @@ from nncontrol.controllers.rollback import Rollback
 from nncontrol.controllers.status import Status
 from nncontrol.errors import InputError
 
-BLAME = 1.5  # times the error that the PID would have left
 FAR = 0.2  # an error of a tenth of the sensor's range
 NEGLIGIBLE = 0.005  # a share of the command too small to blame for anything
 MOST = 2**30 - 1  # where tallies stop
@@ -123,7 +122,7 @@ class Supervisor(Controller):
 
     def watch(self, signals: Signals) -> Array:
         """Fall back if the loop misbehaves while the law has a part in it. Returns whether the error is too large."""
-        excused = np.maximum(2 * self.limits.error, BLAME * self.errors.worst_without_law)
+        excused = 2 * self.limits.error + self.errors.worst_without_law
         if signals.scored is not None:  # a slower move sets off early, before the PID's error has come
             excused = np.maximum(excused, np.sum(abs(signals.ahead - signals.scored)))
         too_large = (self.errors.with_law > excused) & (np.max(abs(signals.error)) > 2 * self.limits.error)
@@ -131,7 +130,7 @@ class Supervisor(Controller):
 
         def fall_back() -> None:
             self.status = np.where(swinging, Status.OSCILLATION, Status.LARGE_ERROR)
-            self.fallbacks = np.minimum(self.fallbacks + 1, MOST)
+            self.fallbacks += 1  # too rare to wrap
             self.trust = -self.wait
             self.wait *= 2
 

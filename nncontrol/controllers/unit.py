@@ -13,6 +13,7 @@ from nncontrol.compiler.recorder import refuse
 from nncontrol.controllers.base import Controller, Signals
 from nncontrol.controllers.fail_safe import LONGEST_TIMEOUT, FailSafe, Safety
 from nncontrol.controllers.identifier import OnlineIdentifier
+from nncontrol.controllers.pid import Pid
 from nncontrol.controllers.reference_model import ReferenceModel, starts_from_reading
 from nncontrol.controllers.response_watch import ResponseWatch, Responsiveness
 from nncontrol.controllers.status import Status
@@ -185,7 +186,7 @@ class ControlUnit(Module):
 
 def _leave_no_sample(law: Controller) -> None:
     for each in (law, *members(law).values()):
-        if isinstance(each, Controller):
+        if isinstance(each, Controller) and type(each) is not Pid:  # which has no sample
             each.valid = False
 
 

@@ -141,5 +141,8 @@ def _fit(terms: np.ndarray, wanted: np.ndarray, ridge: float = 0.0) -> tuple[np.
 
 
 def _chain(gain: float) -> np.ndarray:
-    """A column for each lag of a chain. The first sums its input, which keeps small steps from being rounded away."""
-    return np.cumprod(np.tile(_lag(gain)[:, None], LAGS), axis=1) / gain
+    """A column for each lag of a chain, each a tick behind the one before.
+
+    The first sums its input, which keeps small steps from being rounded away.
+    """
+    return Z[:, None] * np.cumprod(np.tile((_lag(gain) / Z)[:, None], LAGS), axis=1) / gain
