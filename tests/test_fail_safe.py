@@ -52,6 +52,11 @@ def test_a_dead_sensor_holds_the_command_and_then_gives_the_safe_one(kind, fault
     assert "At 1050 s, bad sensor (status 5)" in repr(result) and "actuator" not in repr(result)
 
 
+def test_the_plot_shades_the_time_under_the_safe_command():
+    (shade,) = heater(events=sensor(100, missing=True)).run().plot().axes[2].patches
+    assert (shade.get_x(), shade.get_width()) == (1050, 150)
+
+
 def test_the_time_out_and_the_safe_command_can_be_given():
     result = heater(events=sensor(missing=True), sensor__timeout=6.0, actuator__safe=30.0).run()
     assert result.command[FAULT + 2] == result.command[FAULT - 1]

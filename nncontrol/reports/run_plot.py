@@ -1,9 +1,11 @@
 """The picture of one run: all of it on the left, and its last moves enlarged on the right."""
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nncontrol.controllers.status import Status
 from nncontrol.reports.figures import plain, style
 from nncontrol.simulation.result import Result
 
@@ -33,7 +35,9 @@ def draw(result: Result, title: str) -> Figure:
     handles, labels = list(named.values()), list(named)
     if result.segments[1:]:
         handles, labels = [*handles, grid[0, 0].lines[-1]], [*labels, "event"]
-    figure.legend(handles, labels, loc="outside upper right", ncols=4, frameon=False)
+    spells = _shade_trips(grid[outputs + 1, 0], result)
+    handles, labels = [*handles, *spells.values()], [*labels, *spells]
+    figure.legend(handles, labels, loc="outside upper right", ncols=5, frameon=False)
     if result.weights:
         weights = np.hstack([history.reshape(len(history), -1) for history in result.weights.values()])
         shown = weights[:, :: -(-weights.shape[1] // MOST_WEIGHTS)]
@@ -58,6 +62,16 @@ def _draw_signals(axes: list[Axes], time: np.ndarray, signals: dict[str, np.ndar
             axes[outputs].plot(*missed, color="C2", linewidth=0.7, label="prediction error")
     for i, command in enumerate(signals["command"].T):
         axes[outputs + 1].plot(*envelope(time, command), color=f"C{i}", linewidth=0.7)
+
+
+def _shade_trips(ax: Axes, result: Result) -> dict[str, Artist]:
+    """One patch of each kind, by its name."""
+    patches: dict[str, Artist] = {}
+    for trip in result.trips:
+        name, colour = ("safe command", "C3") if trip.status >= Status.BAD_SENSOR else ("fallen back", "C1")
+        end = result.time[-1] if trip.end is None else trip.end
+        patches[name] = ax.axvspan(trip.start, end, color=colour, alpha=0.15, linewidth=0)
+    return patches
 
 
 def _finish_close_up(axes: list[Axes], unused: bool) -> None:
