@@ -4,6 +4,7 @@ import _thread
 import contextlib
 import errno
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -92,6 +93,7 @@ def test_a_full_disk_leaves_the_old_files_whole(tmp_path):
 
 
 def test_ctrl_c_stops_a_long_compiled_run_and_writes_nothing(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     nncontrol.load("arm", PID).run()
     threading.Timer(1.0, _thread.interrupt_main).start()
     words = ["run", "arm", "--set", "controller.kind=pid", "--set", "duration=9e7", "--out", str(tmp_path / "out")]

@@ -222,7 +222,9 @@ def test_sharing_programs_between_runs_changes_no_result(controller):
 def test_a_new_gain_seed_or_plant_parameter_is_the_same_machine_code():
     for arithmetic in ("float64", "fixed"):
         base = nncontrol.load("arm", {"cpu.arithmetic": arithmetic})
-        changed = base.with_settings({"seed": 5, "controller.pid.kd": 9.4, "plant.mass": 1.1, "plant.start": 0.5})
+        # In fixed point no constant may cross a power of two, and the supervisor's follow from the plant.
+        mass = 1.1 if arithmetic == "float64" else 0.95
+        changed = base.with_settings({"seed": 5, "controller.pid.kd": 9.4, "plant.mass": mass, "plant.start": 0.5})
         assert nncontrol.Simulation(base).controller.key == nncontrol.Simulation(changed).controller.key
 
 
