@@ -68,7 +68,8 @@ def notes(result: Result) -> list[str]:
     if result.controller:
         lines.append("; ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result.controller.items()))
     stops = [trip for trip in result.trips if trip.status >= Status.BAD_SENSOR]
-    lines += _trip_notes(result, stops) + _trip_notes(result, [trip for trip in result.trips if trip not in stops])
+    fall_backs = [trip for trip in result.trips if trip.status < Status.BAD_SENSOR]
+    lines += _trip_notes(result, stops) + _trip_notes(result, fall_backs)
     if not stops and any(part.metrics["saturated"] > MOSTLY_SATURATED for part in result.segments):
         lines.append(
             "The command is at a limit for much of the time: the plant is asked for more than the actuator can give, "

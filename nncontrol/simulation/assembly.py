@@ -15,11 +15,7 @@ from nncontrol.simulation.pretraining import pretrained_weights
 if TYPE_CHECKING:
     from nncontrol.scenario import Scenario
 
-__all__ = ["control_unit", "converters", "pid_gains"]
-
-
-def pid_gains(scenario: "Scenario") -> Gains:
-    return scenario.derived.gains
+__all__ = ["control_unit", "converters"]
 
 
 def control_unit(scenario: "Scenario", ports: Converters, *, pretrained: bool = True) -> ControlUnit:

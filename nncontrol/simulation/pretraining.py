@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 def pretrained_weights(scenario: "Scenario", counts: bool) -> dict[str, np.ndarray]:
     """The rehearsal has no events and unlimited computing, and set points and noise of its own."""
-    from nncontrol.simulation.assembly import pid_gains
     from nncontrol.simulation.loop import Simulation
 
     settings = scenario.settings
@@ -31,7 +30,7 @@ def pretrained_weights(scenario: "Scenario", counts: bool) -> dict[str, np.ndarr
         own = scenario.plant.plant
         overrides["plant"] = {"input_range": own.input_range, "output_range": own.output_range}
     if plant and not settings.controller.pid:
-        overrides["controller.pid"] = {name: gain.tolist() for name, gain in pid_gains(scenario)._asdict().items()}
+        overrides["controller.pid"] = {name: gain.tolist() for name, gain in scenario.derived.gains._asdict().items()}
     if plant and not settings.nominal:  # and only at the same time scale and delay
         overrides["nominal"] = scenario.tables["plant"]
     overrides |= {f"plant.{key}": value for key, value in plant.items()}

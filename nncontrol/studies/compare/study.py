@@ -15,7 +15,6 @@ from nncontrol.controllers.pid import Pid
 from nncontrol.errors import InputError
 from nncontrol.reports.compare import RIVALS, WORTHWHILE
 from nncontrol.scenario import Scenario, load
-from nncontrol.simulation.assembly import pid_gains
 from nncontrol.simulation.loop import Simulation
 from nncontrol.studies.compare.rivals import FeedForwardPid, RetunedPid, SlowedFeedForwardPid, fit_feed_forward
 from nncontrol.studies.runs import run_each
@@ -154,7 +153,7 @@ def compare(
         raise InputError(f"seeds: give from 1 to {MAX_SEEDS:,}, not {seeds}")
     loaded = load(scenario, overrides)
     # Found once here, or every process would tune them again.
-    loaded = loaded.with_settings({"controller.pid": pid_table(pid_gains(loaded))})
+    loaded = loaded.with_settings({"controller.pid": pid_table(loaded.derived.gains)})
     settings, law = loaded.settings, loaded.law
     once = [event.at for event in settings.events if not event.every]
     change = min((at for at in once if 0 < at < settings.duration), default=None)
