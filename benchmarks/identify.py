@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nncontrol.identification import excite, identify, read_log
+from nncontrol.identification import excite, identify
+from nncontrol.logs import read_log
 from nncontrol.reports.tables import table
 
 SKIP = {"cascaded_tanks": 50, "silverbox": 50, "emps": 20}  # as their publishers score them; otherwise 10

@@ -10,12 +10,13 @@ from nncontrol.compiler import Module, state
 from nncontrol.compiler.module import trace
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.errors import InputError
-from nncontrol.identification import Record, excite, identify, load_model, read_columns, save_model
+from nncontrol.identification import Record, excite, identify, load_model, save_model
 from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.excitation import excitation_warnings
 from nncontrol.identification.features import Lags, Scaling, features_at
 from nncontrol.identification.simulation_error import Runs, SimulationError
 from nncontrol.learning.levenberg import WeightVector
+from nncontrol.logs import read_columns
 from nncontrol.networks import Network
 
 NOISE = 0.01

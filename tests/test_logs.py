@@ -5,7 +5,7 @@ import pytest
 from scipy.io import savemat
 
 from nncontrol.errors import InputError
-from nncontrol.identification import read_columns, read_log
+from nncontrol.logs import read_columns, read_log
 
 K = np.arange(60)
 U, Y = (K * 7 % 11) / 4 - 1, np.round(np.sin(K / 5) + K**2 / 1000, 4)

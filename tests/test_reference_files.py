@@ -3,7 +3,7 @@
 import pytest
 
 from nncontrol.errors import InputError
-from nncontrol.identification import read_columns, read_log
+from nncontrol.logs import read_columns, read_log
 
 
 @pytest.fixture

@@ -36,7 +36,8 @@ def command(
 
     Exits with 1 if the model is no good.
     """
-    from nncontrol.identification import identify, read_log
+    from nncontrol.identification import identify
+    from nncontrol.logs import read_log
     from nncontrol.reports.identification import file_names
 
     if skip is not None and not test:

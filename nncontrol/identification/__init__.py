@@ -2,11 +2,10 @@
 
 from nncontrol.identification.excitation import excite
 from nncontrol.identification.identifier import identify
-from nncontrol.identification.logs import read_columns, read_log
 from nncontrol.identification.model import Model
 from nncontrol.identification.model_file import load_model, save_model
-from nncontrol.identification.record import Record
 from nncontrol.identification.result import Identification, Score
+from nncontrol.logs import Record
 
 __all__ = [
     "Identification",
@@ -16,7 +15,5 @@ __all__ = [
     "excite",
     "identify",
     "load_model",
-    "read_columns",
-    "read_log",
     "save_model",
 ]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nncontrol.identification.features import Lags, Scaling, features_at
-from nncontrol.identification.record import Record, spread
+from nncontrol.identification.statistics import spread
+from nncontrol.logs import Record
 
 MAX_DELAY = 500  # samples
 

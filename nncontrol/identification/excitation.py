@@ -3,7 +3,8 @@
 import numpy as np
 
 from nncontrol.errors import InputError
-from nncontrol.identification.record import Record, check_period
+from nncontrol.logs import Record
+from nncontrol.logs.record import check_period
 
 KINDS = ("steps", "binary", "multisine")
 MAX_VALUES, MAX_INPUTS = 5_000_000, 100

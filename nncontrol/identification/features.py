@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nncontrol.compiler import Array
-from nncontrol.identification.record import Record, changes
+from nncontrol.identification.statistics import changes
+from nncontrol.logs import Record
 from nncontrol.networks.samples import mean_and_spread
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.identification.record import correlation_time, spread
 from nncontrol.identification.simulation_error import Runs, SimulationError
+from nncontrol.identification.statistics import correlation_time, spread
 from nncontrol.learning.levenberg import WeightVector, levenberg_marquardt
 from nncontrol.networks import Network
 

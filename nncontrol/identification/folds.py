@@ -4,8 +4,9 @@ import numpy as np
 
 from nncontrol.identification.ensemble import Member
 from nncontrol.identification.features import Lags, Scaling
-from nncontrol.identification.record import Record, spread
 from nncontrol.identification.simulation_error import Runs, simulate
+from nncontrol.identification.statistics import spread
+from nncontrol.logs import Record
 
 FOLDS = 4
 ORDERS = (1, 2, 3, 5, 8, 12)

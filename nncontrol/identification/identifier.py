@@ -9,11 +9,13 @@ from nncontrol.identification.baseline import choose_arx, fit_arx
 from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.excitation import excitation_warnings
 from nncontrol.identification.folds import FOLDS, Folds
-from nncontrol.identification.model import Extent, Model
-from nncontrol.identification.record import MAX_SAMPLES, MAX_SIGNALS, Record, changes, check_alike, join
+from nncontrol.identification.model import MAX_SIGNALS, Extent, Model
 from nncontrol.identification.result import Identification, Score
 from nncontrol.identification.search import Search
+from nncontrol.identification.statistics import changes
 from nncontrol.learning.levenberg import one_thread
+from nncontrol.logs import Record
+from nncontrol.logs.record import MAX_SAMPLES, check_alike, join
 
 MIN_SAMPLES = 50
 DEFAULT_SKIP = 20

@@ -11,10 +11,12 @@ from nncontrol.compiler import Array, Module
 from nncontrol.errors import InputError
 from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.features import Lags, Scaling, features
-from nncontrol.identification.record import Record
 from nncontrol.identification.simulation_error import GUARD, Runs, simulate
+from nncontrol.logs import Record
 from nncontrol.networks import Network
-from nncontrol.networks.samples import as_rows
+from nncontrol.rows import as_rows
+
+MAX_SIGNALS = 8  # inputs, and outputs
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from nncontrol.errors import InputError
 from nncontrol.files import write_files
 from nncontrol.identification.ensemble import Member
 from nncontrol.identification.features import Lags, Scaling
-from nncontrol.identification.model import Extent, Model
-from nncontrol.identification.record import MAX_SIGNALS, check_period
+from nncontrol.identification.model import MAX_SIGNALS, Extent, Model
+from nncontrol.logs.record import check_period
 from nncontrol.networks import Network
 
 FORMAT = "nncontrol-model"

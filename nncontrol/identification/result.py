@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nncontrol.identification.model import Model
-from nncontrol.identification.record import Record
+from nncontrol.logs import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

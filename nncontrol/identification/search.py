@@ -11,8 +11,8 @@ from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.features import Lags
 from nncontrol.identification.fitting import HORIZONS, Form, add_units, amplification, fit_linear, pole_radius, train
 from nncontrol.identification.folds import FOLDS, Folds
-from nncontrol.identification.record import correlation_time, spread
 from nncontrol.identification.simulation_error import Runs, simulate
+from nncontrol.identification.statistics import correlation_time, spread
 from nncontrol.learning.levenberg import WeightVector
 
 UNITS = 5  # to begin with; doubled while that helps

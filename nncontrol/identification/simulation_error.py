@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nncontrol.identification.features import Lags, Scaling, features_at
-from nncontrol.identification.record import Record
 from nncontrol.learning.levenberg import BLOCK, WeightVector, fill_jacobian
+from nncontrol.logs import Record
 from nncontrol.networks import Network
 
 GUARD = 30.0  # standard deviations from its mean at which a model's output stops, so that it stays finite

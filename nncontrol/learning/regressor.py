@@ -16,7 +16,8 @@ from nncontrol.learning.levenberg import MAX_WEIGHTS, WeightVector, one_thread
 from nncontrol.learning.rules import Adam, AdaptiveRate, Delta, GradientDescent, Momentum, Normalised, Rule
 from nncontrol.networks.activations import Activation, by_name
 from nncontrol.networks.backprop import Network
-from nncontrol.networks.samples import as_rows, mean_and_spread
+from nncontrol.networks.samples import mean_and_spread
+from nncontrol.rows import as_rows
 
 LEVENBERG_MARQUARDT = "levenberg-marquardt"
 DEFAULT_RATES = {

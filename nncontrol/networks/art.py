@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.errors import InputError
-from nncontrol.networks.samples import as_bounds, as_rows, learned, surprises
+from nncontrol.networks.samples import as_bounds, learned, surprises
+from nncontrol.rows import as_rows
 
 NOVEL = -1
 BLOCK = 2**18  # numbers compared at once

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from nncontrol.errors import InputError
 from nncontrol.networks.activations import TANH
-from nncontrol.networks.samples import as_bounds, as_rows, learned
+from nncontrol.networks.samples import as_bounds, learned
+from nncontrol.rows import as_rows
 
 MAX_STEPS = 2000
 SATURATED = 12.0  # a potential at which tanh is within 1e-10 of its limit

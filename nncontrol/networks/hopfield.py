@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.errors import InputError, suggestion
-from nncontrol.networks.samples import as_rows, learned
+from nncontrol.networks.samples import learned
+from nncontrol.rows import as_rows
 
 CAPACITY = 0.138  # random patterns for each neuron
 MAX_NEURONS = 10_000

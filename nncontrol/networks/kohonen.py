@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.errors import InputError
-from nncontrol.networks.samples import as_rows, learned
+from nncontrol.networks.samples import learned
+from nncontrol.rows import as_rows
 
 MAX_UNITS = 2500
 LARGEST_BATCH = 128

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from nncontrol.errors import InputError
 from nncontrol.networks.activations import SIGN, Activation, by_name
 from nncontrol.networks.backprop import Network
-from nncontrol.networks.samples import as_rows, learned, mean_and_spread, surprises
+from nncontrol.networks.samples import learned, mean_and_spread, surprises
+from nncontrol.rows import as_rows
 
 PLAIN_EPOCHS, RESCALE_EVERY = 30, 5
 TIE = 1e-9  # a sample this near the boundary is a mistake, so that rounding cannot decide its side

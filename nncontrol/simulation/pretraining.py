@@ -43,7 +43,8 @@ def pretrained_weights(scenario: "Scenario", counts: bool) -> dict[str, np.ndarr
 
 
 def _model_of_log(scenario: "Scenario", plan: Pretraining) -> Any:
-    from nncontrol.identification import identify, read_log
+    from nncontrol.identification import identify
+    from nncontrol.logs import read_log
 
     assert plan.log and plan.input is not None and plan.output is not None
     found = identify(read_log(scenario.folder / plan.log, plan.input, plan.output, time=plan.time))

@@ -164,7 +164,7 @@ class File(Setpoints):
     interpolate: bool = False
 
     def __post_init__(self) -> None:
-        from nncontrol.identification.logs import read_columns
+        from nncontrol.logs import read_columns
 
         columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
         times, self.values = read_columns(self.path, columns, self.time)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nncontrol.errors import InputError, suggestion
-from nncontrol.identification.matlab import read_vectors
+from nncontrol.logs.matlab import read_vectors
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nncontrol.errors import InputError
-from nncontrol.identification.record import MAX_SAMPLES, Record, check_period
-from nncontrol.identification.tables import Table
+from nncontrol.logs.record import MAX_SAMPLES, Record, check_period
+from nncontrol.logs.tables import Table
 from nncontrol.wording import counted
 
 LONGEST_BRIDGE = 5.5  # usual steps; a longer gap splits the record

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from nncontrol.errors import InputError
-from nncontrol.identification import typed
-from nncontrol.identification.clock import find_time, seconds
-from nncontrol.identification.record import Record, check_period
-from nncontrol.identification.resampling import DISTINCT, OFFER, Columns, to_record, usual_step
-from nncontrol.identification.tables import QUANTITY, Column, Table, read_table
+from nncontrol.logs import typed
+from nncontrol.logs.clock import find_time, seconds
+from nncontrol.logs.record import Record, check_period
+from nncontrol.logs.resampling import DISTINCT, OFFER, Columns, to_record, usual_step
+from nncontrol.logs.tables import QUANTITY, Column, Table, read_table
 from nncontrol.wording import counted
 
 

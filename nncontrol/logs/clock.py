@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nncontrol.errors import InputError
-from nncontrol.identification.tables import BRACKETED_UNIT, STAMP, TIME_NAMES, TIME_UNITS, Table
+from nncontrol.logs.tables import BRACKETED_UNIT, STAMP, TIME_NAMES, TIME_UNITS, Table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,4 +1,4 @@
-"""Evenly spaced samples of a plant's inputs and outputs."""
+"""Evenly spaced samples of logged inputs and outputs."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.errors import InputError
-from nncontrol.networks.samples import as_rows
+from nncontrol.rows import as_rows
 
 MAX_SAMPLES = 5_000_000
-MAX_SIGNALS = 8  # inputs, and outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,27 +77,6 @@ def check_alike(first: Record, other: Record) -> None:
         raise InputError("every record needs the same number of inputs, and of outputs")
     if not np.isclose(first.period, other.period, rtol=1e-3, atol=0):
         raise InputError(f"the records have different periods, {first.period:g} s and {other.period:g} s")
-
-
-def changes(record: Record) -> np.ndarray:
-    """How far the outputs move from each sample to the next."""
-    return np.diff(record.y, axis=0)[record.age[1:] > 0]
-
-
-def correlation_time(signals: np.ndarray) -> float:
-    """How many samples of these signals, which have no offset, are worth one independent sample."""
-    power = np.abs(np.fft.rfft(signals, 2 << len(signals).bit_length(), axis=0)) ** 2
-    correlation = np.fft.irfft(power.sum(axis=1))[: len(signals) // 2 + 1]
-    faded = np.argmax(correlation <= 0.05 * correlation[0]) or len(correlation)
-    return max(1.0, 2 * correlation[:faded].sum() / (correlation[0] + 1e-300) - 1)
-
-
-def spread(count: int, most: int, windows: int = 8) -> np.ndarray:
-    """Up to `most` of `count` rows, in a few windows spread evenly over them."""
-    if count <= most:
-        return np.arange(count)
-    length = most // windows
-    return (np.linspace(0, count - length, windows).astype(int)[:, None] + np.arange(length)).ravel()
 
 
 def _numbered(letter: str, signals: np.ndarray) -> tuple[str, ...]:

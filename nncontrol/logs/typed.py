@@ -4,8 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from nncontrol.errors import InputError
-from nncontrol.identification.clock import stated_unit
-from nncontrol.identification.tables import BRACKETED_UNIT, COMMENT, NUMBER, QUANTITY, TIME_UNITS, Table
+from nncontrol.logs.clock import stated_unit
+from nncontrol.logs.tables import BRACKETED_UNIT, COMMENT, NUMBER, QUANTITY, TIME_UNITS, Table
 
 if TYPE_CHECKING:
     import pandas as pd
