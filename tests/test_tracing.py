@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from nncontrol.compiler import Module, TraceError, counter, narrow, repeat, scratch, state, to_integer, when
+from nncontrol.compiler import Module, TraceError, counter, narrow, parameter, repeat, scratch, state, to_integer, when
 from nncontrol.compiler.module import trace
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.replay import evaluate
@@ -180,3 +180,24 @@ def test_state_kept_in_a_python_object_is_refused_by_name(held, use):
     formula.held = held
     with pytest.raises(TraceError, match=r"changes Formula\.held"):
         formula.program()
+
+
+class Gained(Module):
+    def __init__(self, gain):
+        self.gain = parameter(gain, "volts per kelvin")
+        self.y = state(1.0, 8)
+
+    def run(self):
+        self.y = self.gain * self.y
+
+
+def test_a_parameter_is_a_number_outside_a_trace_and_a_constant_inside():
+    module, memory = Gained(1.5), {"y": np.array(2.0)}
+    evaluate(trace(module, {"run": module.run}), "run", memory)
+    module.run()
+    assert (module.gain, module.y, memory["y"]) == (1.5, 1.5, 3.0)
+
+
+def test_a_parameter_cannot_be_written():
+    with pytest.raises(TraceError, match=r"self\.gain is a parameter"):
+        Gained(1.5).gain = 2.0

@@ -1,7 +1,7 @@
 """Traces NumPy to a program, and prints it as Numba or C99 in float or fixed point. It knows nothing of control."""
 
 from nncontrol.compiler.flow import narrow, repeat, to_integer, when
-from nncontrol.compiler.module import Module, counter, flag, sample, scratch, state, weights
+from nncontrol.compiler.module import Module, counter, flag, parameter, sample, scratch, state, weights
 from nncontrol.compiler.program import Array, TraceError
 from nncontrol.compiler.ring import Random, Ring
 
@@ -14,6 +14,7 @@ __all__ = [
     "counter",
     "flag",
     "narrow",
+    "parameter",
     "repeat",
     "sample",
     "scratch",

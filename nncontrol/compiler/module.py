@@ -9,9 +9,9 @@ import numpy as np
 
 from nncontrol.compiler.agreement import require_agreement
 from nncontrol.compiler.fingerprint import fingerprint
-from nncontrol.compiler.program import DTYPES, Array, Block, Line, Program, Role, TraceError, Variable, walk
+from nncontrol.compiler.program import DTYPES, Array, Block, Line, Parameter, Program, Role, TraceError, Variable, walk
 from nncontrol.compiler.recorder import MAX_ELEMENTS, calling_line, is_library, is_tracing, recorder, recording, refuse
-from nncontrol.compiler.value import convert, emit, lift, store
+from nncontrol.compiler.value import constant, convert, emit, lift, store
 from nncontrol.errors import InputError
 
 KEEP_STATE = "declare it with state(), or use a Ring for a history and Random for random numbers"
@@ -60,6 +60,21 @@ def flag(initial: Array = False, *, role: Role = "state") -> Any:
     return Variable(np.array(initial), "bool", role, 0, 1, line=calling_line())
 
 
+def parameter(value: Array, physical: str | None = None, *, bits: int = 32) -> Any:
+    """A gain or a limit that keeps its name in the C, where `physical` says what it is in the user's units.
+
+    With `bits=16`, fixed point keeps 15 significant bits of it, which makes a product with it cheap.
+    """
+    array = np.array(value, float)
+    if bits not in (16, 32) or array.ndim > 2 or np.isnan(array).any():
+        refuse(f"a parameter is a number, a vector or a matrix of 16 or 32 bits, not {value} of {bits}")
+    return Parameter(array, physical, bits, calling_line())
+
+
+def _read_parameter(declared: Parameter) -> Array:
+    return constant(declared.value) if is_tracing() else declared.value.copy()[()]
+
+
 def read(variable: Variable) -> Array:
     if is_tracing() and variable in recorder().variables:  # what belongs to another module is a constant here
         return emit("load", (), variable.shape, variable.kind, variable, (variable.low, variable.high))
@@ -95,12 +110,15 @@ class Module:
 
     def __getattribute__(self, name: str) -> Any:
         item = object.__getattribute__(self, name)
-        return read(item) if type(item) is Variable else item
+        kind = type(item)
+        return read(item) if kind is Variable else _read_parameter(item) if kind is Parameter else item
 
     def __setattr__(self, name: str, item: Any) -> None:
         declared = object.__getattribute__(self, "__dict__").get(name)
         if type(declared) is Variable and type(item) is not Variable:
             write(declared, item)
+        elif type(declared) is Parameter and (type(item) is not Parameter or is_tracing()):
+            refuse(f"self.{name} is a parameter, which cannot be written; declare it with state() if it changes")
         elif is_tracing():
             refuse(f"self.{name} changes here, so declare it beforehand with state(initial, bound)")
         else:

@@ -64,6 +64,17 @@ class Variable:
         return self.value.shape
 
 
+@dataclass(eq=False)
+class Parameter:
+    """A constant with a name. `physical` is its value in the user's units, as text."""
+
+    value: np.ndarray
+    physical: str | None
+    bits: int
+    line: Line | None
+    name: str = ""
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """One operation and its result, every element of which lies from `low` to `high`.

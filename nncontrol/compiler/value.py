@@ -193,6 +193,8 @@ class Value(NDArrayOperatorsMixin):
         self._overwrite(lambda array: array[key], item)
 
     def __bool__(self) -> bool:
+        if known(self) is not None:  # a parameter may decide the structure
+            return bool(known(self))
         return refuse(
             "`if`, `and`, `or`, `min` and `max` need the value of a signal now; "
             "write np.where, &, |, np.minimum, np.maximum or np.clip (np.stack in place of np.array)"
