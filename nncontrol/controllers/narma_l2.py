@@ -15,10 +15,8 @@ from nncontrol.controllers.response import (
     direction,
     forecast,
     horizon_ticks,
-    reopen,
 )
-from nncontrol.learning import Kalman
-from nncontrol.learning.rules import output_layers
+from nncontrol.learning.kalman import Kalman, correct_output, output_features, output_size
 from nncontrol.networks import Network
 
 
@@ -37,7 +35,7 @@ class NarmaL2(Controller):
         self.response = Response(loop, horizon)
         self.forecast = forecast(self.tau, horizon)[-1]
         self.network = Network((4, *self.hidden, 2), loop.rng, linear_path=True, spread=1.0, quiet=True, bound=16)
-        features = 1 + 4 + sum(self.hidden[-1:])
+        features = output_size(self.network)
         self.kalman = Kalman(2 * features, noise=0.04 * self.tau, drift=0.001 * self.forgetting / self.tau, initial=25)
         self.typical_g = weights(0.0, bound=8)  # positive if the model agrees with the PID on which way to push
         self.experience = weights(0.0, bound=1)
@@ -71,16 +69,11 @@ class NarmaL2(Controller):
 
     def learn(self) -> None:
         forward = self.network.forward(self.response.state)
-        layers = output_layers(self.network, forward)
-        features = np.concatenate([np.ones(1), *(x for _, x in layers)])
+        features = output_features(self.network, forward)
         gain = self.kalman.gain(np.clip(np.append(features, self.response.push * features), -2, 2))
-        step = (gain * self.surprise(forward.output)).reshape(2, -1)
-        self.network.output.bias += step[:, 0]
-        self.network.output.weights += step[:, 1 : 1 + len(layers[0][1])]
-        if self.network.linear:
-            self.network.linear.weights += step[:, -4:]
+        correct_output(self.network, gain.reshape(2, -1), self.surprise(forward.output))
         self.typical_g += (self.direction * forward.output[1] - self.typical_g) / (30 * self.tau)
         self.experience += 1 / (APPRENTICESHIP * self.tau)
 
     def doubt(self) -> None:
-        reopen(self.kalman)
+        self.kalman.reset_covariance()

@@ -14,7 +14,6 @@ from nncontrol.controllers.response import (
     course,
     forecast,
     horizon_ticks,
-    reopen,
 )
 from nncontrol.learning import KalmanOutput
 from nncontrol.networks import Network
@@ -109,4 +108,4 @@ class Predictive(Controller):
         self.experience += 1 / (APPRENTICESHIP * self.tau)
 
     def doubt(self) -> None:
-        reopen(self.kalman.kalman)
+        self.kalman.kalman.reset_covariance()

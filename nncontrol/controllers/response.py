@@ -9,7 +9,6 @@ from nncontrol.compiler import Array, Module, Ring, sample, state
 from nncontrol.controllers.base import Loop, Signals
 from nncontrol.controllers.reference_model import lag_gain
 from nncontrol.errors import InputError
-from nncontrol.learning import Kalman
 
 SMOOTHING = 0.35  # time scales
 WEAKEST = 2.0**-8  # the least rise for a unit push that is worth inverting
@@ -119,11 +118,6 @@ def forecast(tau: float, ticks: int) -> np.ndarray:
         rate = rate + curvature / tau
         value = value + rate / tau
     return np.array(rows)
-
-
-def reopen(kalman: Kalman) -> None:
-    """Make the filter as ready to learn as it was at first."""
-    kalman.covariance = kalman.initial * np.eye(len(kalman.covariance))
 
 
 def direction(loop: Loop) -> float:

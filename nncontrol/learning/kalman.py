@@ -34,6 +34,10 @@ class Kalman(Module):
         self.covariance = covariance + np.where(covariance < self.initial, self.drift * np.eye(len(spread)), 0.0)
         return gain
 
+    def reset_covariance(self) -> None:
+        """Make the filter as ready to learn as it was at first."""
+        self.covariance = self.initial * np.eye(len(self.covariance))
+
 
 class KalmanOutput(Module):
     """Trains a network's output layer and linear path, a sample at a time. Hidden layers stay as they are."""
@@ -42,14 +46,28 @@ class KalmanOutput(Module):
         self, network: Network, noise: float, drift: float = 0.0, initial: float = 100.0, largest_gain: float = 8.0
     ) -> None:
         self.network = network
-        size = 1 + network.sizes[-2] + (network.sizes[0] if network.linear else 0)
-        self.kalman = Kalman(size, noise, drift, initial, largest_gain)
+        self.kalman = Kalman(output_size(network), noise, drift, initial, largest_gain)
 
     def update(self, forward: Pass, error: Array) -> None:
-        layers = output_layers(self.network, forward)
-        gain = self.kalman.gain(np.concatenate([np.ones(1), *(x for _, x in layers)]))
-        self.network.output.bias += gain[0] * error
-        start = 1
-        for layer, x in layers:
-            layer.weights += np.outer(error, gain[start : start + len(x)])
-            start += len(x)
+        gain = self.kalman.gain(output_features(self.network, forward))
+        correct_output(self.network, gain, error)
+
+
+def output_size(network: Network) -> int:
+    """How many weights each output is linear in."""
+    return 1 + network.sizes[-2] + (network.sizes[0] if network.linear else 0)
+
+
+def output_features(network: Network, forward: Pass) -> Array:
+    """What multiplies each of those weights: 1 for the bias, the last hidden layer, then the linear path's input."""
+    return np.concatenate([np.ones(1), *(x for _, x in output_layers(network, forward))])
+
+
+def correct_output(network: Network, gain: Array, error: Array) -> None:
+    """Add gain times error to those weights: one gain and an error for each output, or a row of gain for each."""
+    network.output.bias += gain[..., 0] * error
+    start = 1
+    for layer in filter(None, (network.output, network.linear)):
+        stop = start + layer.shape[1]
+        layer.weights += np.reshape(error, (-1, 1)) * gain[..., start:stop]
+        start = stop
