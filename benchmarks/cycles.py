@@ -21,7 +21,7 @@ from nncontrol.errors import InputError
 from nncontrol.firmware.interface import read_interface
 from nncontrol.firmware.vectors import read_vectors
 from nncontrol.firmware.verify import execute
-from nncontrol.simulation import assembly
+from nncontrol.simulation import costing
 from nncontrol.targets import TARGETS
 
 TOLERANCE = 0.25
@@ -100,7 +100,7 @@ def prepared(case, is_fixed):
     )
     period = scenario.settings.period
     scenario = scenario.with_settings({"duration": TICKS * period, "reference.hold": HOLD * period})
-    traced = assembly.control_unit(scenario, assembly.converters(scenario, counts=True), pretrained=False).traced()
+    traced = costing.exported_unit(scenario.resolve()).traced()
     format = "fixed" if is_fixed else "float32"
     return scenario, {"format": format}, in_arithmetic(traced, format)
 

@@ -66,7 +66,7 @@ def facts(plant):
     """How long a step and the run last, the set points, and the actuator's range."""
     scenario = nncontrol.load(plant)
     return (
-        scenario.reference.hold,
+        scenario.draft.reference.hold,
         scenario.settings.duration,
         scenario.reference,
         2 * scenario.plant.input.half_span[0],

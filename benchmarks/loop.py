@@ -11,8 +11,8 @@ from functools import partial
 import by_hand
 import workload
 
+from nncontrol.compiler.reuse import reusing_programs
 from nncontrol.reports.tables import table
-from nncontrol.simulation.reuse import reusing_programs
 
 SLOW_TICKS = 20_000  # enough for the peers that take microseconds a tick
 PEERS = {

@@ -117,7 +117,7 @@ def against_pid(process, smoothing, reference, laws):
     tables = process.tables(smoothing)
     with tempfile.TemporaryDirectory() as folder:
         if reference:  # the PID stays the one tuned for the steps, as it would in a machine
-            tables["controller"] = {"pid": nncontrol.Scenario(tables).derived.gains._asdict()}
+            tables["controller"] = {"pid": nncontrol.Scenario(tables).gains().table()}
             tables["reference"] = reference(process, Path(folder)) | {"smoothing": smoothing * process.span}
         pid, *runs = (nncontrol.Scenario(tables, {"controller.kind": law}).run() for law in ("pid", *laws))
     return [

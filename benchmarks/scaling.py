@@ -8,8 +8,8 @@ import numpy as np
 
 import nncontrol
 from nncontrol import catalog
+from nncontrol.compiler.reuse import reusing_programs
 from nncontrol.reports.tables import table
-from nncontrol.simulation.reuse import reusing_programs
 
 
 @dataclass

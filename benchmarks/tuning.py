@@ -6,9 +6,9 @@ import numpy as np
 
 import nncontrol
 from nncontrol.reports.tables import table
-from nncontrol.studies.tune.strategy import find_pid
-from nncontrol.studies.tune.study import NOISE, SENSITIVITY
-from nncontrol.studies.tune.trial import Trial
+from nncontrol.studies.tune import NOISE, SENSITIVITY
+from nncontrol.synthesis.tuning.strategy import find_pid
+from nncontrol.synthesis.tuning.trial import Trial
 
 
 def iae(scenario):
@@ -21,7 +21,7 @@ if __name__ == "__main__":
     for name in ("motor", "arm", "tank", "heater", "maglev", "narendra"):
         scenario = nncontrol.load(name, {"controller.kind": "pid"})
         listed, started = iae(scenario), time.process_time()
-        pid = find_pid(Trial(scenario), SENSITIVITY, NOISE)["pid"]  # not tune(), which would remember the answer
+        pid = find_pid(Trial(scenario.draft), SENSITIVITY, NOISE)["pid"]  # not tune(), which would remember the answer
         seconds = time.process_time() - started
         rows.append([name, *(iae(scenario.with_settings({"controller.pid": pid})) / listed).round(2), seconds])
     print(table(["", "IAE before the change", "after", "seconds"], rows))

@@ -13,6 +13,7 @@ _PUBLIC = {
     "errors": ["InputError"],
     "plant": ["Plant"],
     "scenario": ["Scenario", "load"],
+    "system": ["System"],
     "simulation.loop": ["Simulation"],
     "simulation.result": ["Result"],
     "controllers.base": ["Controller", "Loop", "Signals"],

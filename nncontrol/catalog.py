@@ -172,6 +172,21 @@ def build(
     return instance
 
 
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The arguments of `build`, for something of which each run needs a new one."""
+
+    kind: Any
+    settings: Mapping[str, Any]
+    section: str
+    settable: tuple[str, ...] = ()
+    siblings: tuple[str, ...] = ()
+
+    def make(self, changes: Mapping[str, Any] | None = None, section: str | None = None) -> Any:
+        settings = {**self.settings, **(changes or {})}
+        return build(self.kind, settings, section or self.section, settable=self.settable, siblings=self.siblings)
+
+
 def duplicate(thing: Any) -> Any:
     try:
         return copy.deepcopy(thing)

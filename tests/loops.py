@@ -48,7 +48,7 @@ def radau(result, plant=None):
     """The plant's output under the run's commands, by SciPy."""
     from scipy.integrate import solve_ivp
 
-    description, period = result.scenario.plant, result.scenario.settings.period
+    description, period = result.system.plant, result.system.settings.period
     plant, delay = plant or description.plant, description.dead_time
     edges = np.unique(np.round(np.append(result.time, result.time + delay), 12))
     x, outputs = description.initial_state, {0.0: plant.output(description.initial_state)}

@@ -80,7 +80,7 @@ def test_a_noisy_set_point_does_no_harm(smoothing, tmp_path):
 
 def delay(name):
     case = process(name, 0.3)
-    return case.derived.timing.delay * case.settings.period
+    return case.resolve().timing.delay * case.settings.period
 
 
 def test_the_delay_of_a_first_order_plant_is_its_dead_time():
@@ -93,7 +93,7 @@ def test_an_inverse_response_and_further_lags_count_as_delay():
 
 
 def test_a_pid_has_no_use_for_a_delayed_reference():
-    assert process("dead time", 0.3).with_settings({"controller.kind": "pid"}).derived.timing.dead_time == 0
+    assert process("dead time", 0.3).with_settings({"controller.kind": "pid"}).resolve().timing.dead_time == 0
 
 
 @dataclass

@@ -140,13 +140,13 @@ def test_a_mistake_in_a_file_names_the_line_or_the_attribute(file, old, new, mes
 def test_a_choice_may_be_in_any_letter_case():
     words = {"solver": "RK4", "cpu.arithmetic": "Fixed", "learning.mode": "BATCH", "cpu.target": "Cortex-M4"}
     lower = {key: word.lower() for key, word in words.items()}
-    assert nncontrol.load("fan.toml", words).resolved() == nncontrol.load("fan.toml", lower).resolved()
+    assert nncontrol.load("fan.toml", words).provenance() == nncontrol.load("fan.toml", lower).provenance()
 
 
 def test_a_scenario_saved_on_windows_reads_the_same():
-    before = nncontrol.load("fan.toml").resolved()
+    before = nncontrol.load("fan.toml").provenance()
     Path("fan.toml").write_bytes(Path("fan.toml").read_text().replace("\n", "\r\n").encode("utf-8-sig"))
-    assert nncontrol.load("fan.toml").resolved() == before
+    assert nncontrol.load("fan.toml").provenance() == before
 
 
 @pytest.mark.parametrize(

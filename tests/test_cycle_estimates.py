@@ -53,4 +53,4 @@ def test_estimates_are_within_a_quarter_of_verify(arithmetic, tmp_path):
     for target in ("cortex-m0plus", "cortex-m4f"):
         functions = nncontrol.verify(tmp_path, target, optimisation="Os").functions
         measured = {name: figures["cycles"] for name, figures in functions.items()}
-        assert costing.cycles(scenario, target) == pytest.approx(measured, rel=0.25)
+        assert costing.cycles(scenario.resolve(), target) == pytest.approx(measured, rel=0.25)

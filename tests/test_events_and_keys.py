@@ -10,7 +10,7 @@ import pytest
 
 import nncontrol
 from nncontrol import InputError
-from nncontrol.studies.runs.parcel import pack
+from nncontrol.parallel.packing import pack
 
 
 @dataclass

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -64,7 +64,7 @@ def assert_strictly_clean(folder, work):
 def test_untrained_c_gives_the_commands_of_a_harsher_run(format, tmp_path):
     nncontrol.export(heater(), tmp_path, format=format, untrained=True)
     harsh = HARSH | {"reference.smoothing": heater().settings.reference.smoothing, "cpu.arithmetic": format}
-    counts = nncontrol.Simulation(heater(harsh), counts=True).run().counts()
+    counts = nncontrol.Simulation(replace(heater(harsh).resolve(), counts=True)).run().counts()
     assert (counts["measured"] == -1).any() and len(np.unique(counts["command"])) > 100
     np.testing.assert_array_equal(commands(tmp_path, counts), counts["command"])
     assert_strictly_clean(tmp_path, tmp_path)

@@ -9,9 +9,9 @@ from loops import scenario
 
 import nncontrol
 from nncontrol import InputError
+from nncontrol.compiler.reuse import reusing_programs
 from nncontrol.controllers.status import Status
 from nncontrol.scenario import built_in_scenarios
-from nncontrol.simulation.reuse import reusing_programs
 
 PERIOD, TIMEOUT, FULL_POWER = 2.0, 25, 400.0  # the heater's seconds, ticks and watts
 FAULT = 500  # the tick at which it comes
@@ -173,7 +173,7 @@ class ShallowTank(nncontrol.Plant):
 
 
 def test_the_time_out_comes_from_the_limit_that_the_plant_survives():
-    assert scenario(ShallowTank, "pid", controller__pid={"kp": 1.0}).derived.summary()["stuck_timeout"] == [2.5]
+    assert scenario(ShallowTank, "pid", controller__pid={"kp": 1.0}).resolve().summary()["stuck_timeout"] == [2.5]
 
 
 def test_a_stale_derivative_does_not_end_the_ramp_back():

@@ -191,7 +191,7 @@ def test_a_cluster_needs_none_of_the_users_files(cart, cluster, monkeypatch):
     folder, there = cart.folder, {"scheduler": cluster.scheduler_address}
 
     def files(scenario):
-        return type(scenario.settings.plant.kind), Path(scenario.reference.path).is_relative_to(folder)
+        return type(scenario.settings.plant.kind), Path(scenario.draft.reference.path).is_relative_to(folder)
 
     assert list(run_each(files, cart, [{}], **there)) == [(type, False)]
 
@@ -232,8 +232,8 @@ def test_a_sweep_survives_a_killed_worker(cart, cluster, tmp_path):
 )
 def test_a_command_gives_the_same_answer_on_a_cluster(words, cart, cluster, monkeypatch):
     def answer(*more):
-        monkeypatch.setattr("nncontrol.studies.tune.study._remembered", {})
-        monkeypatch.setattr("nncontrol.studies.tune.study.cache_folder", lambda: cart.folder / str(len(more)))
+        monkeypatch.setattr("nncontrol.studies.tune._remembered", {})
+        monkeypatch.setattr("nncontrol.studies.tune.cache_folder", lambda: cart.folder / str(len(more)))
         done = CliRunner().invoke(main, [*words, str(cart.path), "--json", *more], catch_exceptions=False)
         assert done.exit_code == 0, done.stderr
         return done.stdout
@@ -250,7 +250,7 @@ def test_a_cluster_passes_on_bad_input(cart, cluster):
 
 @pytest.mark.parametrize("scheme", ["tcp", "http"])
 def test_a_scheduler_that_is_not_there_is_bad_input(scheme, monkeypatch):
-    monkeypatch.setattr("nncontrol.studies.runs.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("nncontrol.parallel.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(nncontrol.InputError, match="no Dask scheduler"):

@@ -8,8 +8,8 @@ from loops import Integrator, scenario
 from scipy import signal
 
 import nncontrol
+from nncontrol.compiler.reuse import reusing_programs
 from nncontrol.simulation import recording
-from nncontrol.simulation.reuse import reusing_programs
 
 
 @pytest.mark.parametrize(("period", "duration", "ticks"), [(0.1, 0.3, 3), (0.1, 5000, 50_000), (1 / 3000, 7, 21_000)])

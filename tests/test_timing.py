@@ -6,9 +6,9 @@ import pytest
 from loops import scenario
 
 import nncontrol
-from nncontrol.simulation.clock import Clock
 from nncontrol.simulation.schedule import Schedule
 from nncontrol.simulation.tasks import Cost, Task, Workload
+from nncontrol.system.clock import Clock
 
 NEIGHBOURS = [{"period": 0.05, "cost": 0.01, "priority": 1}, {"period": 0.5, "cost": 0.125, "priority": -1}]
 MODES = ["online", "background", "batch", "host", "frozen"]
@@ -172,13 +172,15 @@ def test_learning_can_be_frozen_mid_run():
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("overrun", ["skip", "late"])
-def test_a_replayed_schedule_equals_the_event_by_event_run(mode, overrun):
+def test_a_replayed_schedule_equals_the_event_by_event_run(mode, overrun, monkeypatch):
     cpu = {"step_time": [0.02, 0.03], "learn_time": 0.07, "tasks": NEIGHBOURS, "overrun": overrun}
     reference = {"kind": "sine", "amplitude": 1, "period": 7.3}
     loaded = scenario(
         controller=Tallying, reference=reference, cpu=cpu, learning={"mode": mode, "batch": 7}, duration=300.3
     )
-    simulations = [nncontrol.Simulation(loaded, replay=replay) for replay in (True, False)]
+    simulations = [nncontrol.Simulation(loaded)]
+    monkeypatch.setattr("nncontrol.simulation.tasks.Workload.hyperperiod", None)  # so that no repeat is looked for
+    simulations.append(nncontrol.Simulation(loaded))
     replayed, stepped = (simulation.run() for simulation in simulations)
     starves = (mode, overrun) == ("online", "late")  # the lowest task's jobs only grow older
     assert [bool(simulation._schedule.repeating) for simulation in simulations] == [not starves, False]

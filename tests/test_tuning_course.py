@@ -8,7 +8,7 @@ import pytest
 
 import nncontrol
 from nncontrol.controllers.base import Gains
-from nncontrol.studies.tune.trial import Trial
+from nncontrol.synthesis.tuning.trial import Trial
 
 LOAD = [{"at": 3600.0, "actuator": {"load": 20.0}}]
 
@@ -50,7 +50,7 @@ class Lag(nncontrol.Plant):
 def test_the_trial_starts_at_rest_and_skips_what_the_plant_cannot_hold():
     reference = {"values": [0, 70, 180, 90, 0], "hold": 100.0}
     course = Trial(
-        nncontrol.Scenario({"period": 1, "duration": 500, "plant": {"kind": Lag}, "reference": reference})
+        nncontrol.Scenario({"period": 1, "duration": 500, "plant": {"kind": Lag}, "reference": reference}).draft
     ).course
     assert course.setpoints[::100, 0].tolist() == [70, 70, 70, 90, 90]
     assert course.operating_points[:, 0] == pytest.approx(np.linspace(70, 90, 6))
@@ -58,8 +58,8 @@ def test_the_trial_starts_at_rest_and_skips_what_the_plant_cannot_hold():
 
 
 def test_a_cold_plants_trial_begins_with_the_command_that_holds_it_warm():
-    trial = Trial(heater([195, 170], start=20.0))
-    result = trial._onto_course()(trial.scenario(Gains(5.3, 0.13))).run()
+    trial = Trial(heater([195, 170], start=20.0).draft)
+    result = nncontrol.Simulation(trial.system(Gains(*np.c_[[5.3, 0.13, 0, 0, 1, 1]]))).run()
     assert abs(result.output[:400] - 195).max() < 1
 
 

@@ -46,6 +46,10 @@ class Gains(NamedTuple):
     b: Array = 1.0
     c: Array = 1.0
 
+    def table(self) -> dict[str, Any]:
+        """As a scenario's `controller.pid`."""
+        return {name: np.squeeze(gain).tolist() for name, gain in self._asdict().items()}
+
 
 class LoadResponse(NamedTuple):
     """A loop's error under its PID after a step of load, as taps on a chain of equal lags: a column for each loop."""
@@ -71,7 +75,7 @@ class Loop:
     disturbances: int  # how many are measured
     rng: np.random.Generator
     gains: Callable[[], Gains]  # a call, because finding gains that were not given takes time
-    load_response: Callable[[], LoadResponse]
+    load_response: LoadResponse | None
     smoothed: bool = True  # without a reference model, a rate and a curvature are bare differences of the set point
     slowed: bool = False  # whether the law's reference is slower than the scenario's
     ram: int | None = None  # the bytes that the whole controller may take

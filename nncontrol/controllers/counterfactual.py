@@ -23,7 +23,8 @@ class Counterfactual(Module):
 
     def __init__(self, loop: Loop) -> None:
         zero, self.tau = np.zeros(np.size(loop.initial_command)), loop.time_scale
-        self.smoothing, self.gain, self.taps = loop.load_response()
+        assert loop.load_response
+        self.smoothing, self.gain, self.taps = loop.load_response
         self.lags = state(np.zeros(self.taps.shape), bound=4)
         self.error = state(zero, bound=2)  # after one lag, or noise would hide the difference
         self.removed = state(zero, bound=2)  # by the law, likewise

@@ -15,9 +15,10 @@ from nncontrol.firmware.quantisation import Watch, compare_tracking
 from nncontrol.firmware.sensor_faults import sensor_faults
 from nncontrol.firmware.stimuli import Inputs, held
 from nncontrol.scenario import Scenario
-from nncontrol.simulation import assembly
-from nncontrol.simulation.converters import DEFAULT_BITS, Converter, Converters
+from nncontrol.simulation import costing
 from nncontrol.simulation.loop import Simulation
+from nncontrol.system import Draft, System
+from nncontrol.system.converters import DEFAULT_BITS, Converter, Converters, converters
 
 FORMATS = ("fixed", "float32")
 TICKS = 1000  # of each run
@@ -36,9 +37,10 @@ def design_controller(
         raise InputError(f"a controller has no format '{format}'; {suggestion(format, FORMATS)}")
     _require_real_ranges(scenario)
     as_written, scenario = scenario, scenario.with_settings({"cpu.arithmetic": format})
-    simulation = Simulation(scenario, trace=False, counts=True)
-    native, converters = simulation.controller.fork(), simulation.converters
-    design = draft_design(scenario, native.program, name)
+    system = _as_firmware(scenario)
+    simulation = Simulation(system, trace=False)
+    native = simulation.controller.fork()
+    design = draft_design(system, native.program, name)
     check(design)
 
     watch = Watch(simulation, design)
@@ -52,11 +54,11 @@ def design_controller(
     ticks = max(TICKS, min(3 * design.learning.length, 10 * TICKS))
     runs = {
         "scenario": _closed_loop(scenario, native, ticks, {}),
-        "harsh": _closed_loop(scenario, native, ticks, _harsher(scenario, ticks)),
-        "extremes": _extremes(converters, ticks),
+        "harsh": _closed_loop(scenario, native, ticks, _harsher(system, ticks)),
+        "extremes": _extremes(system.converters, ticks),
     }
     if len(runs["scenario"]["setpoint"]):
-        runs |= sensor_faults(scenario.derived, converters, runs["scenario"])
+        runs |= sensor_faults(system, runs["scenario"])
     return replace(design, figures=figures), native, {name: run for name, run in runs.items() if len(run["setpoint"])}
 
 
@@ -65,19 +67,23 @@ def fitted_to(scenario: Scenario, format: str, target: str | None, limits: Limit
     ram = limits.get("ram_bytes")
     if ram in (None, scenario.settings.cpu.usable_ram) or format not in FORMATS:
         return scenario
-    simulation = Simulation(scenario.with_settings({"cpu.arithmetic": format}), trace=False, counts=True)
-    needs = excess(estimate(draft_design(scenario, simulation.controller.program), target), limits)
+    system = scenario.with_settings({"cpu.arithmetic": format}).resolve()
+    needs = excess(estimate(draft_design(system, costing.exported_program(system)), target), limits)
     return scenario.with_settings({"cpu.ram": ram}) if "ram_bytes" in needs else scenario
 
 
-def draft_design(scenario: Scenario, program: Program, name: str = "ctl") -> Design:
+def draft_design(draft: Draft, program: Program, name: str = "ctl") -> Design:
     """The design of a scenario's controller, given as a program in fixed point or float32, before any run."""
-    settings, ports = scenario.settings, assembly.converters(scenario, counts=True)
-    title = f"The {settings.controller.title} controller of the scenario {scenario.name}"
+    settings, ports = draft.settings, converters(draft, counts=True)
+    title = f"The {settings.controller.title} controller of the scenario {draft.name}"
     bits = settings.sensor.bits or DEFAULT_BITS
     nominal = replace(ports, setpoint=replace(ports.setpoint, bits=bits), sensor=replace(ports.sensor, bits=bits))
-    design = Design(name, title, program.arithmetic, program, _learning(scenario, program), _scales(ports))
+    design = Design(name, title, program.arithmetic, program, _learning(draft, program), _scales(ports))
     return replace(design, period=settings.period, nominal_scales=_scales(nominal))
+
+
+def _as_firmware(scenario: Scenario) -> System:
+    return replace(scenario.resolve(), counts=True)
 
 
 def _require_real_ranges(scenario: Scenario) -> None:
@@ -93,20 +99,20 @@ def _require_real_ranges(scenario: Scenario) -> None:
         )
 
 
-def _learning(scenario: Scenario, program: Program) -> Learning:
-    settings = scenario.settings.learning
+def _learning(draft: Draft, program: Program) -> Learning:
+    settings = draft.settings.learning
     if not (program.functions["learn"] and any(variable.role == "weights" for variable in program.variables)):
         return Learning("frozen")
     length = {"background": settings.queue, "batch": settings.batch}.get(settings.mode, 0)
     return Learning(settings.mode, length, settings.epochs if settings.mode == "batch" else 1)
 
 
-def _scales(converters: Converters) -> dict[str, Any]:
+def _scales(ports: Converters) -> dict[str, Any]:
     def scales(converter: Converter) -> dict[str, Any]:
         return {"scale": converter.per_count.tolist(), "offset": converter.range.low.tolist(), "top": converter.top}
 
-    ports = {"setpoint": converters.setpoint, "measured": converters.sensor, "command": converters.actuator}
-    return {port: scales(converter) for port, converter in ports.items()}
+    named = {"setpoint": ports.setpoint, "measured": ports.sensor, "command": ports.actuator}
+    return {port: scales(converter) for port, converter in named.items()}
 
 
 def _closed_loop(scenario: Scenario, native: Native, ticks: int, changes: dict[str, Any]) -> Inputs:
@@ -115,21 +121,20 @@ def _closed_loop(scenario: Scenario, native: Native, ticks: int, changes: dict[s
     learning = {"freeze_at": 0.0} if settings.learning.mode in ("frozen", "host") else None
     cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"}) | {"ram": settings.cpu.usable_ram}
     plain: dict[str, Any] = {"learning": learning, "cpu": cpu, "events": []}
-    simulation = Simulation(
-        scenario.with_settings(plain | {"duration": ticks * settings.period} | changes), counts=True
-    )
+    short = scenario.with_settings(plain | {"duration": ticks * settings.period} | changes)
+    simulation = Simulation(_as_firmware(short))
     simulation.controller.region("weights")[:] = native.region("weights")
     result = simulation.run()
     return result.counts() if result.ticks else {"setpoint": np.empty(0)}
 
 
-def _harsher(scenario: Scenario, ticks: int) -> dict[str, Any]:
+def _harsher(system: System, ticks: int) -> dict[str, Any]:
     """Faster and wider steps, more noise, every change of the plant, and faults."""
-    settings, output = scenario.settings, scenario.plant.output
+    settings, output = system.settings, system.plant.output
     span = ticks * settings.period
-    levels = np.array([np.broadcast_to(level, len(output.low)) for level in scenario.reference.extremes()])
+    levels = np.array([np.broadcast_to(level, len(output.low)) for level in system.reference.extremes()])
     margin = np.ptp(levels, axis=0) / 4 + output.half_span / 20
-    safety = scenario.derived.safety
+    safety = system.safety
     low = np.maximum(levels.min(0) - margin, np.maximum(output.physical(safety.lowest_setpoint), output.low))
     high = np.minimum(levels.max(0) + margin, np.minimum(output.physical(safety.highest_setpoint), output.high))
     reference = {"kind": "random-steps", "low": low.tolist(), "high": high.tolist(), "hold": span / 12}
@@ -146,7 +151,7 @@ def _harsher(scenario: Scenario, ticks: int) -> dict[str, Any]:
     }
 
 
-def _extremes(converters: Converters, ticks: int) -> Inputs:
+def _extremes(ports: Converters, ticks: int) -> Inputs:
     """Random counts, mixed with the ends of the converter's range and of an int32."""
     rng = np.random.default_rng(0)
 
@@ -156,4 +161,4 @@ def _extremes(converters: Converters, ticks: int) -> Inputs:
         values = np.where(rng.random(shape) < 0.6, ends, rng.integers(0, top + 1, shape))
         return np.vstack([values[: ticks // 2], held(rng, values[ticks // 2 :], 30)])
 
-    return {"setpoint": counts(converters.setpoint), "measured": counts(converters.sensor)}
+    return {"setpoint": counts(ports.setpoint), "measured": counts(ports.sensor)}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from nncontrol.errors import InputError
 from nncontrol.firmware.design import Design
 from nncontrol.scenario import Scenario
 from nncontrol.simulation import costing
-from nncontrol.simulation.converters import MOST_BITS
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.result import Result
+from nncontrol.system.converters import MOST_BITS
 
 MOST_LOOKS, MOST_BYTES = 10_000, 2**26
 WORST_RATIO = 1.5  # of the RMSE to that in float64; half a count of the sensor is allowed on top
@@ -28,7 +29,7 @@ class Watch:
         self.simulation, self.design = simulation, design
         self.copies: list[np.ndarray] = []
         self.size = simulation.controller.layout.regions["state"].stop
-        self.looks = min(simulation.scenario.settings.ticks, MOST_LOOKS, MOST_BYTES // self.size + 1)
+        self.looks = min(simulation.system.settings.ticks, MOST_LOOKS, MOST_BYTES // self.size + 1)
         simulation.env.process(self._look())
 
     def summary(self) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Watch:
         return {"ticks_examined": len(copies), "signals": signals}
 
     def _look(self) -> Generator[simpy.Event, Any, None]:
-        simulation, ticks = self.simulation, self.simulation.scenario.settings.ticks
+        simulation, ticks = self.simulation, self.simulation.system.settings.ticks
         for gap in np.diff(np.linspace(0, ticks - 1, self.looks).astype(np.int64), prepend=0).tolist():
             yield simulation.env.timeout(gap * simulation.clock.period)
             simulation.variable("started")  # so that the compiled loop catches up
@@ -64,15 +65,15 @@ def compare_tracking(result: Result, as_written: Scenario) -> dict[str, Any]:
 
     It refuses a controller that tracks clearly worse than in either.
     """
-    format, cpu = result.scenario.settings.cpu.arithmetic, as_written.settings.cpu
+    format, cpu = result.system.settings.cpu.arithmetic, as_written.settings.cpu
     arithmetic = "fixed point" if format == "fixed" else format
-    in_float = result.scenario.with_settings({"cpu.arithmetic": "float64"} | _same_timing(result))
+    in_float = as_written.with_settings({"cpu.arithmetic": "float64"} | _same_timing(result)).resolve()
     ideal = Simulation(in_float, trace=False).run()
     if result.divergence:
         blame = "in float64 too" if ideal.divergence else "but not in float64"
         raise InputError(f"not exported: the scenario diverges in {arithmetic}, {blame}. {result.divergence}")
     if loss := _loss(result, ideal):
-        if _loss(Simulation(in_float, trace=False, counts=True).run(), ideal):
+        if _loss(Simulation(replace(in_float, counts=True), trace=False).run(), ideal):
             raise InputError(f"not exported: firmware works in counts. {loss} without them. {_finer_counts(result)}")
         raise InputError(
             f"not exported: {arithmetic} breaks this controller. {loss} in float64. A bound far beyond what a value "
@@ -94,15 +95,15 @@ def _loss(result: Result, yardstick: Result) -> str | None:
     """Says which output tracks clearly worse, if any: one in large units must not hide another."""
     if yardstick.divergence:
         return None
-    scenario, counts = result.scenario, result.converters.setpoint.per_count
-    travels = np.ptp([np.broadcast_to(level, len(counts)) for level in scenario.reference.extremes()], axis=0)
+    system, counts = result.system, result.converters.setpoint.per_count
+    travels = np.ptp([np.broadcast_to(level, len(counts)) for level in system.reference.extremes()], axis=0)
     for i, (count, travel) in enumerate(zip(counts, travels, strict=True)):
         suffix, owner = (f"_{i + 1}", f"Output {i + 1}'s") if len(counts) > 1 else ("", "Its")
         rmse, usual = (run.metrics[f"rmse{suffix}"] for run in (result, yardstick))
         allowance, moves = count / 2, max(travel, yardstick.metrics[f"max_error{suffix}"])
         if moves < AT_REST * count:  # nothing to track, so only the dither of the counts shows
             allowance = max(allowance, NEGLIGIBLE * count * result.converters.setpoint.top)
-        elif not scenario.settings.sensor.bits:  # the user never chose so coarse a count
+        elif not system.settings.sensor.bits:  # the user never chose so coarse a count
             allowance = min(allowance, NEGLIGIBLE * moves)
         if result.divergence or rmse > WORST_RATIO * usual + allowance:
             return f"{owner} RMSE is {rmse:.4g} against {usual:.4g}"
@@ -110,7 +111,7 @@ def _loss(result: Result, yardstick: Result) -> str | None:
 
 
 def _finer_counts(result: Result) -> str:
-    settings, ports = result.scenario.settings, result.converters
+    settings, ports = result.system.settings, result.converters
     sides = {"sensor": (settings.sensor.bits, ports.sensor), "actuator": (settings.actuator.bits, ports.actuator)}
     assumed = [f"{key}.bits = {port.bits}" for key, (given, port) in sides.items() if not given]
     return (
@@ -122,9 +123,9 @@ def _finer_counts(result: Result) -> str:
 
 def _same_timing(result: Result) -> dict[str, Any]:
     """Soft float could overload a chip on which fixed point fits, and that is not what is being compared."""
-    cpu = result.scenario.settings.cpu
+    cpu = result.system.settings.cpu
     if not cpu.target:
         return {}
-    cycles = costing.cycles(result.scenario, cpu.target)
+    cycles = costing.cycles(result.system, cpu.target)
     unset = [function for function in ("step", "learn") if getattr(cpu, f"{function}_time") is None]
     return {f"cpu.{function}_time": costing.budgeted_seconds(cpu, cycles[function]) for function in unset}

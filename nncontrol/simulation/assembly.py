@@ -1,6 +1,6 @@
-"""Builds a scenario's controller, from its converters inward."""
+"""Builds a system's controller, from its converters inward."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nncontrol.compiler.module import call_user_code, variables
 from nncontrol.controllers.base import Controller, Gains, Loop, Range
@@ -8,24 +8,31 @@ from nncontrol.controllers.reference_model import ReferenceModel, lag_gain
 from nncontrol.controllers.supervisor import supervised
 from nncontrol.controllers.unit import ControlUnit
 from nncontrol.errors import InputError
-from nncontrol.simulation.clock import stream
-from nncontrol.simulation.converters import Converters, converters
-from nncontrol.simulation.pretraining import pretrained_weights
+from nncontrol.system import Resolvable
+from nncontrol.system.clock import stream
+from nncontrol.system.converters import Converters, converters
 
-if TYPE_CHECKING:
-    from nncontrol.scenario import Scenario
-
-__all__ = ["control_unit", "converters"]
+__all__ = ["NoGainsError", "control_unit", "converters"]
 
 
-def control_unit(scenario: "Scenario", ports: Converters, *, pretrained: bool = True) -> ControlUnit:
-    settings, plant, derived = scenario.settings, scenario.plant, scenario.derived
-    smoothing, outputs, safety = settings.reference.smoothing, len(plant.output.low), derived.safety
-    dead_time, time_scale, delay = derived.timing
+class NoGainsError(InputError):
+    """A law asked for the gains of a system that has none."""
+
+
+def control_unit(source: Resolvable, ports: Converters | None = None) -> ControlUnit:
+    system = source.resolve()
+    settings, plant, safety, ports = system.settings, system.plant, system.safety, ports or system.converters
+    smoothing, outputs = settings.reference.smoothing, len(plant.output.low)
+    dead_time, time_scale, delay = system.timing
     rng, initial_command = stream(settings.seed, "controller"), safety.initial_command
 
+    def gains(channel: Any) -> Gains:
+        if system.gains is None:
+            raise NoGainsError("controller.pid: this law needs gains")
+        return Gains(*(gain[channel] for gain in system.gains))
+
     def law(channel: Any) -> Controller:
-        controller = supervised(scenario.make_law(), settings.supervisor)
+        controller = supervised(system.law_recipe.make(), settings.supervisor)
         loop = Loop(
             period=settings.period,
             time_scale=time_scale,
@@ -38,13 +45,13 @@ def control_unit(scenario: "Scenario", ports: Converters, *, pretrained: bool = 
             disturbances=len(settings.sensor.disturbances),
             rng=rng,
             ram=settings.cpu.usable_ram,
-            gains=lambda: Gains(*(gain[channel] for gain in derived.gains)),
-            load_response=lambda: derived.load_response.of(channel),
+            gains=lambda: gains(channel),
+            load_response=system.load_response and system.load_response.of(channel),
         )
         call_user_code(controller.setup, loop)
         return controller
 
-    if scenario.law.multivariable:
+    if system.law.multivariable:
         laws = [law(slice(None))]
     elif len(initial_command) == outputs:
         laws = [law(i) for i in range(outputs)]
@@ -57,14 +64,13 @@ def control_unit(scenario: "Scenario", ports: Converters, *, pretrained: bool = 
     ]
     if delay < dead_time:
         references.insert(0, ReferenceModel(outputs, lag_gain(time_scale, 1), time_scale, delay))
-    identifier = scenario.make_identifier()
+    identifier = system.identifier_recipe.make() if system.identifier_recipe else None
     if identifier:
         sizes = outputs, len(settings.sensor.disturbances)
         pace = 2 * smoothing / settings.period
-        identifier.setup(*sizes, initial_command, derived.identifier_delay, pace, stream(settings.seed, "identifier"))
+        identifier.setup(*sizes, initial_command, system.identifier_delay, pace, stream(settings.seed, "identifier"))
     sides = ports.setpoint.port, ports.sensor.port, ports.actuator.port
-    unit = ControlUnit(laws, references, sides, safety, derived.responsiveness, identifier)
-    if pretrained:
-        for name, value in pretrained_weights(scenario, ports.sensor.counts).items():
-            variables(unit)[name].value[...] = value
+    unit = ControlUnit(laws, references, sides, safety, system.responsiveness, identifier)
+    for name, value in system.weights.items():
+        variables(unit)[name].value[...] = value
     return unit

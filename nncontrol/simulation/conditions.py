@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,12 @@ from nncontrol.errors import InputError, suggestion
 from nncontrol.settings import ActuatorFault, SensorFault
 from nncontrol.settings.reading import validate
 from nncontrol.simulation.codes import SPIKE_EVERY
-from nncontrol.simulation.converters import per_channel
-from nncontrol.simulation.description import Description, describe
 from nncontrol.simulation.equivalence import same_equations
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel, plant_model
-
-if TYPE_CHECKING:
-    from nncontrol.scenario import Scenario
+from nncontrol.system import Draft, System
+from nncontrol.system.converters import per_channel
+from nncontrol.system.specification import Specification, specify
 
 Change = Mapping[str, Mapping[str, Any]]  # keys under "plant", "sensor" and "actuator"
 PLANTS_KEPT = 16
@@ -31,23 +29,23 @@ FIXED_AT_START = ("input_range", "output_range", "initial_state", "initial_input
 class Conditions:
     """Changes lie one over another, the latest on top, so that one which ends uncovers whatever else is in force."""
 
-    def __init__(self, scenario: "Scenario", machine: Machine) -> None:
-        self.scenario, self.machine = scenario, machine
+    def __init__(self, system: System, machine: Machine) -> None:
+        self.system, self.machine = system, machine
         self.layers: dict[tuple[str, str], dict[int | None, Any]] = {}  # by part and key, then by owner
         self.changeable: set[str] = set()
         self.plants = {repr({}): machine.plant}
         self.live: tuple[object, PlantModel | None] = None, None
-        if encoder := scenario.settings.sensor.encoder:
+        if encoder := system.settings.sensor.encoder:
             sensors = machine.sensors
             sensors["resolution"], sensors["is_speed"] = encoder.resolution, encoder.speed
-            sensors["period"] = scenario.settings.period
-        if scenario.settings.sensor.disturbances:
+            sensors["period"] = system.settings.period
+        if system.settings.sensor.disturbances:
             self._apply()
 
     def check(self, parameters: Mapping[str, Any]) -> None:
         """Refuse a field that cannot change during a run. Each is looked into once, since changes may be many."""
         if not parameters.keys() <= self.changeable:
-            self.changeable |= _changeable(self.scenario, self._in_force("plant") | dict(parameters), "plant")
+            self.changeable |= _changeable(self.system, self._in_force("plant") | dict(parameters), "plant")
 
     def put(self, owner: int | None, change: Change) -> None:
         """Lay a change on top. One with no owner lasts, and replaces the lasting values of the same keys."""
@@ -101,9 +99,9 @@ class Conditions:
             for name, value in values.items():
                 channels[name] = per_channel(value, len(channels), f"{part}.{name}")
         machine.loop.set(faulty=bool(sensor.model_fields_set or actuator.model_fields_set))
-        known = {"load": actuator.load, "supply": actuator.supply} | vars(plant.description.plant)
-        for i, name in enumerate(self.scenario.settings.sensor.disturbances, len(outputs)):
-            value = getattr(plant.description.plant, name, known.get(name))
+        known = {"load": actuator.load, "supply": actuator.supply} | vars(plant.specification.plant)
+        for i, name in enumerate(self.system.settings.sensor.disturbances, len(outputs)):
+            value = getattr(plant.specification.plant, name, known.get(name))
             if not isinstance(value, int | float | np.number):
                 raise InputError(
                     f"sensor.disturbances: '{name}' is not a number of the plant; {suggestion(name, known)}"
@@ -113,54 +111,56 @@ class Conditions:
     def _plant(self, parameters: dict[str, Any]) -> PlantModel:
         key = _key(parameters)
         if key not in self.plants:
-            settings, first = self.scenario.settings, self.scenario.plant
-            description = describe(self.scenario.make_plant(parameters), settings.period)
-            shapes = [(d.initial_state.shape, d.input.low.shape, d.output.low.shape) for d in (first, description)]
+            settings, first = self.system.settings, self.system.plant
+            specification = specify(self.system.plant_recipe.make(parameters), settings.period)
+            shapes = [(d.initial_state.shape, d.input.low.shape, d.output.low.shape) for d in (first, specification)]
             if shapes[0] != shapes[1]:
                 raise InputError(f"changing {', '.join(parameters)} mid-run would change the plant's number of states")
             if len(self.plants) >= PLANTS_KEPT:
-                return self._live_plant(description, parameters) or plant_model(description, settings.solver)
-            self.plants[key] = plant_model(description, settings.solver)
+                return self._live_plant(specification, parameters) or plant_model(specification, settings.solver)
+            self.plants[key] = plant_model(specification, settings.solver)
         return self.plants[key]
 
-    def _live_plant(self, description: Description, parameters: dict[str, Any]) -> PlantModel | None:
+    def _live_plant(self, specification: Specification, parameters: dict[str, Any]) -> PlantModel | None:
         """For a plant that keeps changing: one model with those fields as inputs, to spare a trace at each change."""
-        own = {name: getattr(description.plant, name) for name in parameters.keys() & catalog.fields(description.plant)}
+        own = {
+            name: getattr(specification.plant, name) for name in parameters.keys() & catalog.fields(specification.plant)
+        }
         live = {name: float(parameters[name]) for name in sorted(own) if isinstance(own[name], float)}
         key = repr([*live]), _key({name: value for name, value in parameters.items() if name not in live})
         if self.live[0] != key:
             self.live = key, None
             with contextlib.suppress(TraceError):  # such as an `if` on one of them
-                self.live = key, PlantModel(description, self.scenario.settings.solver, live) if live else None
+                self.live = key, PlantModel(specification, self.system.settings.solver, live) if live else None
         if model := self.live[1]:
-            model.description, model.ports["live"][...] = description, list(live.values())
+            model.specification, model.ports["live"][...] = specification, list(live.values())
         return model
 
 
-def check_plant_changes(scenario: "Scenario") -> None:
+def check_plant_changes(system: Draft) -> None:
     changeable: set[str] = set()
-    for i, event in enumerate(scenario.settings.events):
+    for i, event in enumerate(system.settings.events):
         if event.plant.keys() <= changeable:
-            scenario.make_plant(event.plant, section=f"events.{i}.plant")
+            system.plant_recipe.make(event.plant, section=f"events.{i}.plant")
         else:
-            changeable |= _changeable(scenario, event.plant, f"events.{i}.plant")
+            changeable |= _changeable(system, event.plant, f"events.{i}.plant")
 
 
-def _changeable(scenario: "Scenario", parameters: Mapping[str, Any], section: str) -> set[str]:
+def _changeable(system: Draft, parameters: Mapping[str, Any], section: str) -> set[str]:
     """The keys that prove able to change during a run. One that moves only the start or a range is refused."""
-    period, proven = scenario.settings.period, set()
-    changed = describe(scenario.make_plant(parameters, section), period)
+    period, proven = system.settings.period, set()
+    changed = specify(system.plant_recipe.make(parameters, section), period)
     for key in parameters:
         others = {name: value for name, value in parameters.items() if name != key}
         try:
-            without = describe(scenario.make_plant(others), period) if others else scenario.plant
+            without = specify(system.plant_recipe.make(others), period) if others else system.plant
         except InputError:  # the others need it
             proven.add(key)
             continue
         if _key({key: getattr(without.plant, key, None)}) == _key({key: getattr(changed.plant, key, None)}):
             continue
         moved = any(not np.array_equal(*pair) for pair in zip(_start(without), _start(changed), strict=True))
-        if moved and key not in scenario.settings.sensor.disturbances:
+        if moved and key not in system.settings.sensor.disturbances:
             same = same_equations(without, changed)
             if same or (same is None and key in FIXED_AT_START):
                 raise InputError(
@@ -171,7 +171,7 @@ def _changeable(scenario: "Scenario", parameters: Mapping[str, Any], section: st
     return proven
 
 
-def _start(plant: Description) -> tuple[np.ndarray, ...]:
+def _start(plant: Specification) -> tuple[np.ndarray, ...]:
     return *plant.input, *plant.output, plant.initial_state, plant.initial_input
 
 

@@ -1,31 +1,28 @@
 """What a scenario's controller asks of its processor: time, and bytes to move."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+from nncontrol.compiler import cost
 from nncontrol.compiler.module import variables
 from nncontrol.compiler.native import in_arithmetic
 from nncontrol.compiler.program import Arithmetic, Program, Variable
+from nncontrol.compiler.reuse import reused
 from nncontrol.controllers.unit import ControlUnit
 from nncontrol.settings import timing
 from nncontrol.simulation import assembly
-from nncontrol.simulation.clock import Clock
-from nncontrol.simulation.reuse import reused
 from nncontrol.simulation.tasks import Cost, Learner, Link, Task, Workload
-
-if TYPE_CHECKING:
-    from nncontrol.scenario import Scenario
+from nncontrol.system import Draft, System
+from nncontrol.system.clock import Clock
 
 CYCLES_TO_COPY_A_BYTE = {"atmega328p": 8}  # and 2 elsewhere
 STALLS_A_CYCLE = 0.2  # for each wait state: twice the jumps and reads of constants, which no prefetch buffer hides
 MARGIN = 0.25  # for the estimate's own error, another compiler and the entry to an interrupt
 
 
-def cycles(scenario: "Scenario", target: str) -> dict[str, int]:
+def cycles(system: System, target: str) -> dict[str, int]:
     """The estimated slowest paths of `step` and `learn`, built at -Os, with no wait states."""
-    from nncontrol.compiler import cost
-
-    unit, arithmetic = exported_unit(scenario), costed_arithmetic(scenario)
+    unit, arithmetic = exported_unit(system), costed_arithmetic(system)
 
     def count() -> dict[str, int]:
         program = in_arithmetic(unit.traced(), arithmetic)
@@ -34,12 +31,16 @@ def cycles(scenario: "Scenario", target: str) -> dict[str, int]:
     return reused((unit, arithmetic, target), count, data=variables(unit).values())
 
 
-def exported_unit(scenario: "Scenario") -> ControlUnit:
-    return assembly.control_unit(scenario, assembly.converters(scenario, counts=True), pretrained=False)
+def exported_unit(system: System) -> ControlUnit:
+    return assembly.control_unit(replace(system, counts=True))
 
 
-def costed_arithmetic(scenario: "Scenario") -> Arithmetic:
-    return "fixed" if scenario.settings.cpu.arithmetic == "fixed" else "float32"
+def exported_program(system: System) -> Program:
+    return in_arithmetic(exported_unit(system).traced(), costed_arithmetic(system))
+
+
+def costed_arithmetic(system: Draft) -> Arithmetic:
+    return "fixed" if system.settings.cpu.arithmetic == "fixed" else "float32"
 
 
 def budgeted_seconds(cpu: timing.Cpu, cycles: float) -> float:
@@ -48,8 +49,8 @@ def budgeted_seconds(cpu: timing.Cpu, cycles: float) -> float:
     return cycles * (1 + STALLS_A_CYCLE * cpu.flash_wait_states) * (1 + MARGIN) / cpu.hertz
 
 
-def workload(scenario: "Scenario", program: Program, clock: Clock) -> Workload:
-    cpu, learning, link = scenario.settings.cpu, scenario.settings.learning, scenario.settings.link
+def workload(system: System, program: Program, clock: Clock) -> Workload:
+    cpu, learning, link = system.settings.cpu, system.settings.learning, system.settings.link
 
     def units(cost: timing.Cost | None) -> Cost:
         if isinstance(cost, timing.RandomCost):
@@ -58,7 +59,7 @@ def workload(scenario: "Scenario", program: Program, clock: Clock) -> Workload:
 
     step_time, learn_time, byte_time = cpu.step_time, cpu.learn_time, 0.0
     if cpu.target:
-        estimates = cycles(scenario, cpu.target)
+        estimates = cycles(system, cpu.target)
         step_time = budgeted_seconds(cpu, estimates["step"]) if step_time is None else step_time
         learn_time = budgeted_seconds(cpu, estimates["learn"]) if learn_time is None else learn_time
         byte_time = budgeted_seconds(cpu, CYCLES_TO_COPY_A_BYTE.get(cpu.target, 2))

@@ -7,11 +7,11 @@ import numpy as np
 from nncontrol.compiler import TraceError
 from nncontrol.compiler.module import call_user_code, trace
 from nncontrol.compiler.program import Variable, walk
-from nncontrol.simulation.description import Description
 from nncontrol.simulation.plant_model import Equations
+from nncontrol.system.specification import Specification
 
 
-def same_equations(one: Description, other: Description) -> bool | None:
+def same_equations(one: Specification, other: Specification) -> bool | None:
     """None if it cannot be proved either way, because they cannot be traced."""
     if _form(one) != _form(other):
         return False
@@ -26,11 +26,11 @@ def same_equations(one: Description, other: Description) -> bool | None:
         return None
 
 
-def _form(plant: Description) -> tuple[Any, ...]:
+def _form(plant: Specification) -> tuple[Any, ...]:
     return plant.dead_time, plant.period, plant.initial_state.shape, plant.initial_input.shape
 
 
-def traced_operations(plant: Description) -> list[Any]:
+def traced_operations(plant: Specification) -> list[Any]:
     equations = Equations(plant.duplicate())
     program = trace(equations, {"observe": equations.observe, "derivative": equations.derivative})
     numbers = {node: i for i, node in enumerate(node for block in program.functions.values() for node in walk(block))}

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import simpy
@@ -12,29 +12,27 @@ import simpy
 from nncontrol.compiler.module import variables
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Arithmetic, Program
+from nncontrol.compiler.reuse import reused, reusing_programs
 from nncontrol.controllers.unit import ControlUnit
 from nncontrol.simulation import assembly, costing
-from nncontrol.simulation.clock import Clock, Urgent
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.conditions import Change, Conditions
 from nncontrol.simulation.cpu import Process
-from nncontrol.simulation.events import timeline
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.metrics import Observer, Window
+from nncontrol.simulation.outcome import Divergence, Segment
 from nncontrol.simulation.plant_model import first_plant_model
 from nncontrol.simulation.recording import CHUNK_TICKS, Feed, Trace
-from nncontrol.simulation.result import Divergence, Result, Segment
-from nncontrol.simulation.reuse import reused, reusing_programs
+from nncontrol.simulation.result import Result
 from nncontrol.simulation.schedule import schedule_for
 from nncontrol.simulation.trips import TripLog
-
-if TYPE_CHECKING:
-    from nncontrol.scenario import Scenario
+from nncontrol.system import Resolvable
+from nncontrol.system.clock import Clock, Urgent
+from nncontrol.system.events import timeline
 
 # Copies of the weights, for the plot: as many as cost about what the trace does, within these limits.
 FEWEST_SNAPSHOTS, MOST_SNAPSHOTS, SNAPSHOT_BYTES_A_TICK = 40, 500, 16
 LONGEST_CALL = 0.1  # seconds in compiled code, where Ctrl-C is not heard
-REHEARSAL_SEEDS = 2**64
 CAUSES = {
     Status.STALLED: ("state", "the solver cannot advance the plant's state"),
     Status.BAD_STATE: ("state", "the plant's state is not finite"),
@@ -44,44 +42,32 @@ CAUSES = {
 
 
 class Simulation:
-    """One run of a scenario. Add processes to `env`, then call `run`.
+    """One run of a system, or of a scenario's. Add processes to `env`, then call `run`.
 
     The compiled loop lags behind `env` and catches up whenever a process reads or changes something.
-    With `counts` the controller works on converter counts, as exported code does; in fixed point it always does.
-    Without `replay` every tick of the schedule is simulated, even if it repeats.
-    A `rehearsal` has the seed's controller, but other noise and random set points.
     """
 
-    def __init__(
-        self,
-        scenario: "Scenario",
-        env: simpy.Environment | None = None,
-        *,
-        trace: bool = True,
-        counts: bool = False,
-        replay: bool = True,
-        rehearsal: bool = False,
-    ) -> None:
-        self.scenario, settings = scenario, scenario.settings
+    def __init__(self, scenario: Resolvable, env: simpy.Environment | None = None, *, trace: bool = True) -> None:
+        with reusing_programs():  # a scenario that is not resolved yet needs the plant too
+            self.system = system = scenario.resolve()
+            settings, plant = system.settings, first_plant_model(system.plant, system.settings.solver)
         self.env = simpy.Environment() if env is None else env
         self.clock = Clock(settings.period)
-        self.converters = assembly.converters(scenario, counts or settings.cpu.arithmetic == "fixed")
-        with reusing_programs():  # the controller's step test needs the plant too
-            plant = first_plant_model(scenario.plant, settings.solver)
-            self.unit = assembly.control_unit(scenario, self.converters)
+        self.converters = system.converters
+        self.unit = assembly.control_unit(system, self.converters)
         self.traced, self.controller = _compiled(self.unit, settings.cpu.arithmetic)
         self.divergence: Divergence | None = None
 
         self._machine = Machine(self.clock, self.converters.sensor, self.converters.actuator, plant)
         self._machine.add_controller(self.controller)
-        self._conditions = Conditions(scenario, self._machine)
+        self._conditions = Conditions(system, self._machine)
         self._origin, self._end = self.env.now, settings.ticks * self.clock.period
-        self.workload = costing.workload(scenario, self.traced, self.clock)
-        self._schedule, tape = schedule_for(self.workload, self._end, settings.seed, replay)
+        self.workload = costing.workload(system, self.traced, self.clock)
+        self._schedule, tape = schedule_for(self.workload, self._end, settings.seed)
         self._machine.load(tape)
         if self.workload.learner.queue:
             self._machine.add_learner(self.controller, self.workload.learner)
-        self._feed = Feed(scenario, self.converters, self._machine.loop, settings.seed + rehearsal * REHEARSAL_SEEDS)
+        self._feed = Feed(system, self.converters, self._machine.loop)
         self._stride = 256
         self._progress: Callable[[float], None] | None = None
         self._overall = self.window(0, settings.duration + settings.period)
@@ -147,25 +133,25 @@ class Simulation:
 
     def window(self, start: float, end: float) -> Window:
         """Exact metrics from `start` to `end` seconds, to ask for after the run."""
-        window = Window(self.tick_at(start), self.tick_at(end), self.clock.seconds_per_tick, self.scenario.plant.input)
+        window = Window(self.tick_at(start), self.tick_at(end), self.clock.seconds_per_tick, self.system.plant.input)
         self.observe(window)
         return window
 
     def tick_at(self, seconds: float) -> int:
         """The first tick at or after an instant."""
-        return min(-(-self.clock.units(seconds) // self.clock.period), self.scenario.settings.ticks)
+        return min(-(-self.clock.units(seconds) // self.clock.period), self.system.settings.ticks)
 
     @property
     def _now(self) -> int:
         return round(self.env.now - self._origin)
 
     def _event_edges(self) -> list[float]:
-        once = [event for event in self.scenario.settings.events if not event.every]
-        starts = [event.at for event in self.scenario.settings.events]
+        once = [event for event in self.system.settings.events if not event.every]
+        starts = [event.at for event in self.system.settings.events]
         return starts + [event.at + event.duration for event in once if event.duration]
 
     def _events(self) -> Process:
-        events = self.scenario.settings.events
+        events = self.system.settings.events
         changes = [event.change for event in events]
         for instant, begins, index in timeline(events, self.clock, self._end):
             if instant > self._now:
@@ -216,7 +202,7 @@ class Simulation:
                 int(self._stride * LONGEST_CALL / (time.perf_counter() - started + 1e-6)) + 1, CHUNK_TICKS
             )
             if self._progress:
-                self._progress((feed.first + loop["row"]) / self.scenario.settings.ticks)
+                self._progress((feed.first + loop["row"]) / self.system.settings.ticks)
 
     def _check(self, status: int) -> bool:
         loop = self._machine.loop
@@ -226,7 +212,7 @@ class Simulation:
         return status == Status.FINE
 
     def _keep_snapshots(self) -> None:
-        weights, ticks = self.controller.region("weights"), self.scenario.settings.ticks
+        weights, ticks = self.controller.region("weights"), self.system.settings.ticks
         affordable = min(ticks, 2**21) * SNAPSHOT_BYTES_A_TICK // max(weights.size, 1)
         every = -(-ticks // min(max(affordable, FEWEST_SNAPSHOTS), MOST_SNAPSHOTS))
         snapshots = np.zeros((-(-ticks // every), weights.size), np.uint8)
@@ -234,7 +220,7 @@ class Simulation:
 
     def _result(self) -> Result:
         loop, period = self._machine.loop, self.clock.seconds_per_tick
-        result = Result(self.scenario, self.converters, self._overall.ticks, self._overall.metrics(), self.divergence)
+        result = Result(self.system, self.converters, self._overall.ticks, self._overall.metrics(), self.divergence)
         result.segments = [
             Segment(
                 window.first * period,
@@ -249,7 +235,7 @@ class Simulation:
             for name, variable in variables(self.unit).items():
                 variable.value[...] = self.controller.real(name)
             result.controller = self.unit.report()
-        if "cpu" in self.scenario.tables or self.workload.learner.queue:
+        if "cpu" in self.system.settings.model_fields_set or self.workload.learner.queue:
             result.timing = self._schedule.timing(self.clock)
         if self._trace:
             result.stride, result.signals = self._trace.stride, self._trace.signals()

@@ -10,12 +10,12 @@ import numpy as np
 from nncontrol.compiler import cache
 from nncontrol.compiler.native import Native
 from nncontrol.simulation import codes
-from nncontrol.simulation.clock import Clock
 from nncontrol.simulation.codes import Status
-from nncontrol.simulation.converters import Converter
 from nncontrol.simulation.plant_model import Callback, PlantModel
 from nncontrol.simulation.schedule import Tape
 from nncontrol.simulation.tasks import Learner
+from nncontrol.system.clock import Clock
+from nncontrol.system.converters import Converter
 
 WORK_ROWS = 12  # that the solver needs besides its matrix
 
@@ -63,16 +63,16 @@ class Machine:
         self.actuators = _channels(codes.ACTUATOR, actuator)
         self.actuators["gain"] = 1 / self.actuators["gain"]
         for field in ("computed", "arrived", "position"):
-            self.actuators[field] = plant.description.initial_input
+            self.actuators[field] = plant.specification.initial_input
         self.solver, self.loop = Record(codes.SOLVER), Record(codes.LOOP)
-        states = plant.description.initial_state
+        states = plant.specification.initial_state
         self.solver.set(size=len(states), origins=states, excursions=np.zeros_like(states))
         self.solver.set(next_step=clock.seconds_per_tick)
         self.loop.set(
             units_per_second=clock.period / clock.seconds_per_tick,
             sensors=self.sensors,
             sensor_count=len(self.sensors),
-            output_count=len(plant.description.output.low),
+            output_count=len(plant.specification.output.low),
             actuators=self.actuators,
             input_count=len(self.actuators),
             state_count=len(states),
@@ -101,15 +101,15 @@ class Machine:
     def attach(self, plant: PlantModel) -> None:
         """Carry on from the present state with these equations."""
         plant.ports["state"][...] = self.plant.ports["state"]
-        self.plant, ports, description = plant, plant.ports, plant.description
+        self.plant, ports, specification = plant, plant.ports, plant.specification
         adaptive = plant.method == "derivative"
         self.loop.set(
             observe=plant.observe,
             advance=kernel("solver", "integrate").address if adaptive else plant.advance,
             adaptive=adaptive,
             plant=plant.memory,
-            plant_period=self.clock.units(description.period or 0),
-            dead_time=self.clock.units(description.dead_time),
+            plant_period=self.clock.units(specification.period or 0),
+            dead_time=self.clock.units(specification.dead_time),
             **{f"{name}_port": ports[name] for name in ("time", "span", "input", "state", "output")},
         )
         self._lengthen_line(self.loop["dead_time"] // self.clock.period + 4)

@@ -72,3 +72,9 @@ class Window:
             overall["prediction_rmse"] = math.sqrt(self.prediction_squares / ticks)
         separate = {f"{name}_{i + 1}": float(value) for name in each for i, value in enumerate(each[name])}
         return overall | separate if len(self.sums) > 1 else overall
+
+
+def relative_iae(metrics: dict[str, float], half_span: np.ndarray) -> float:
+    """The IAE summed over outputs, each as a share of its range, so that no output's units outweigh another's."""
+    each = [metrics.get(f"iae_{i + 1}", metrics["iae"]) for i in range(len(half_span))]
+    return float(np.sum(each / half_span) / 2)

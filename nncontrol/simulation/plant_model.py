@@ -15,9 +15,9 @@ from nncontrol.compiler.agreement import HINT, Memory, disagreement, remember, t
 from nncontrol.compiler.module import call_user_code, declare, trace, variables
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Program
+from nncontrol.compiler.reuse import reused
 from nncontrol.simulation.codes import Status
-from nncontrol.simulation.description import Description, check_equations
-from nncontrol.simulation.reuse import reused
+from nncontrol.system.specification import Specification, check_equations
 
 Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
@@ -25,34 +25,34 @@ Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 class Equations(Module):
     """The plant between ports, which the solver and the loop write and read. `live` fields are a port too."""
 
-    def __init__(self, description: Description, live: Mapping[str, float] | None = None) -> None:
-        self.described, self.live_names = description, list(live or ())
+    def __init__(self, specification: Specification, live: Mapping[str, float] | None = None) -> None:
+        self.specified, self.live_names = specification, list(live or ())
         self.live = declare(list((live or {}).values()), math.inf, 32, "input")
         self.time = declare(0.0, math.inf, 32, "input")
         self.span = declare(0.0, math.inf, 32, "input")
-        self.input = declare(description.initial_input, math.inf, 32, "input")
-        self.probe = declare(description.initial_state, math.inf, 32, "input")
-        self.state = declare(description.initial_state, math.inf, 32, "state")
-        self.slope = declare(np.zeros_like(description.initial_state), math.inf, 32, "output")
-        self.output = declare(np.zeros_like(description.output.low), math.inf, 32, "output")
+        self.input = declare(specification.initial_input, math.inf, 32, "input")
+        self.probe = declare(specification.initial_state, math.inf, 32, "input")
+        self.state = declare(specification.initial_state, math.inf, 32, "state")
+        self.slope = declare(np.zeros_like(specification.initial_state), math.inf, 32, "output")
+        self.output = declare(np.zeros_like(specification.output.low), math.inf, 32, "output")
 
     @property
-    def description(self) -> Description:
+    def specification(self) -> Specification:
         if not self.live_names:
-            return self.described
-        return self.described.with_fields(dict(zip(self.live_names, self.live, strict=True)))
+            return self.specified
+        return self.specified.with_fields(dict(zip(self.live_names, self.live, strict=True)))
 
     def observe(self) -> None:
-        self.output = self.description.observe(self.state)
+        self.output = self.specification.observe(self.state)
 
     def derivative(self) -> None:
-        self.slope = self.description.evaluate(self.time, self.probe, self.input)
+        self.slope = self.specification.evaluate(self.time, self.probe, self.input)
 
     def next_state(self) -> None:
-        self.state = self.description.evaluate(self.time, self.state, self.input)
+        self.state = self.specification.evaluate(self.time, self.state, self.input)
 
     def rk4(self) -> None:
-        f, t, h, x, u = self.description.evaluate, self.time, self.span, self.state, self.input
+        f, t, h, x, u = self.specification.evaluate, self.time, self.span, self.state, self.input
         k1 = f(t, x, u)
         k2 = f(t + h / 2, x + h / 2 * k1, u)
         k3 = f(t + h / 2, x + h / 2 * k2, u)
@@ -63,30 +63,30 @@ class Equations(Module):
 class PlantModel:
     """`ports` are arrays in place; `observe` and `advance` are addresses of functions that take `memory`."""
 
-    def __init__(self, description: Description, solver: str, live: Mapping[str, float] | None = None) -> None:
-        self.description = description
-        self.method = "next_state" if description.period else "rk4" if solver == "rk4" else "derivative"
+    def __init__(self, specification: Specification, solver: str, live: Mapping[str, float] | None = None) -> None:
+        self.specification = specification
+        self.method = "next_state" if specification.period else "rk4" if solver == "rk4" else "derivative"
         self.error: BaseException | None = None  # ctypes would swallow it
         self.slow: str | None = None
-        reason = check_equations(description)
+        reason = check_equations(specification)
         try:
-            equations = Equations(description.duplicate(), live)
+            equations = Equations(specification.duplicate(), live)
             traced = trace(equations, {name: getattr(equations, name) for name in ("observe", self.method)})
             program = in_arithmetic(traced, "float64")
-            reason = reason or _disagreement(program, description)
+            reason = reason or _disagreement(program, specification)
         except TraceError as error:
             reason = str(error)
         if reason and live:
             raise TraceError(reason)
         if reason:
-            self._in_python(description, reason)
+            self._in_python(specification, reason)
             return
         self._use(Native(program))
 
     def fork(self) -> "PlantModel":
         """The same equations on a state of their own."""
         twin = copy.copy(self)
-        twin._in_python(self.description, self.slow) if self.slow else twin._use(self._native.fork())
+        twin._in_python(self.specification, self.slow) if self.slow else twin._use(self._native.fork())
         return twin
 
     def _use(self, native: Native) -> None:
@@ -95,10 +95,10 @@ class PlantModel:
         self.memory = self._native.memory.ctypes.data
         self.observe, self.advance = (self._native.compiled(name).address for name in ("observe", self.method))
 
-    def _in_python(self, description: Description, reason: str) -> None:
+    def _in_python(self, specification: Specification, reason: str) -> None:
         self.slow = reason
         _say_once(f"The plant runs in Python, about 100 times slower than it could: {reason}")
-        equations = Equations(description.duplicate())
+        equations = Equations(specification.duplicate())
         self.ports = {name: variable.value for name, variable in variables(equations).items()}
         self.memory = 0
         results = {"observe": "output", self.method: "slope" if self.method == "derivative" else "state"}
@@ -119,33 +119,33 @@ class PlantModel:
         return Callback(call)
 
 
-def plant_model(description: Description, solver: str) -> PlantModel:
-    return reused((description, solver), lambda: PlantModel(description, solver), PlantModel.fork)
+def plant_model(specification: Specification, solver: str) -> PlantModel:
+    return reused((specification, solver), lambda: PlantModel(specification, solver), PlantModel.fork)
 
 
-def first_plant_model(description: Description, solver: str) -> PlantModel:
-    """The seeds of a study share one description, so its identity finds the model sooner than its contents."""
-    return reused((id(description), solver), lambda: (description, plant_model(description, solver)))[1].fork()
+def first_plant_model(specification: Specification, solver: str) -> PlantModel:
+    """The seeds of a study share one specification, so its identity finds the model sooner than its contents."""
+    return reused((id(specification), solver), lambda: (specification, plant_model(specification, solver)))[1].fork()
 
 
-def _disagreement(program: Program, description: Description) -> str | None:
-    plain = Equations(description.duplicate())
+def _disagreement(program: Program, specification: Specification) -> str | None:
+    plain = Equations(specification.duplicate())
     functions = {name: getattr(plain, name) for name in program.functions}
     trials = trials_due(program)
-    if name := disagreement(program, functions, variables(plain), _points(description, max(1, trials))):
+    if name := disagreement(program, functions, variables(plain), _points(specification, max(1, trials))):
         return f"compiled, it gave another {name}; {HINT}"
     if trials:
         remember(program)
     return None
 
 
-def _points(description: Description, count: int) -> Iterator[Memory]:
+def _points(specification: Specification, count: int) -> Iterator[Memory]:
     """The first is near the start, and the rest ever further out, on the scale of the outputs too."""
-    rng, start = np.random.default_rng(0), description.initial_state
+    rng, start = np.random.default_rng(0), specification.initial_state
     for i in range(count):
-        scale = 1 + abs(start) if i % 3 < 2 else np.abs(description.output).max()
+        scale = 1 + abs(start) if i % 3 < 2 else np.abs(specification.output).max()
         state = start + scale * (rng.uniform(-1, 1, start.shape) * i / 3 if i else 0.1 * rng.random(start.shape))
-        drive = rng.uniform(*description.input)
+        drive = rng.uniform(*specification.input)
         yield {"time": 0.7 * 2**i, "span": 1e-6, "input": drive, "state": state, "probe": state}
 
 

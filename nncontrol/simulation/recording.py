@@ -1,21 +1,17 @@
 """A run, a chunk of ticks at a time: set points and noise go in, and finished rows come out to the observers."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nncontrol.compiler.reuse import reused
 from nncontrol.controllers.reference_model import lag_gain, starts_from_reading
-from nncontrol.simulation.clock import stream
-from nncontrol.simulation.converters import Converter, Converters, per_channel
-from nncontrol.simulation.loop_model import initial_output
 from nncontrol.simulation.machine import Record, kernel
 from nncontrol.simulation.metrics import Chunk, Observer
-from nncontrol.simulation.references import RandomSteps, Setpoints
-from nncontrol.simulation.reuse import reused
-
-if TYPE_CHECKING:
-    from nncontrol.scenario import Scenario
+from nncontrol.system import System
+from nncontrol.system.clock import stream
+from nncontrol.system.converters import Converter, Converters, per_channel
+from nncontrol.system.references import RandomSteps, Setpoints
 
 CHUNK_TICKS = 16_384  # small enough to stay in the processor's cache
 MOST_SHARED_TICKS = 2**16
@@ -47,16 +43,17 @@ class Trace:
 
 
 class Feed:
-    def __init__(self, scenario: "Scenario", converters: Converters, loop: Record, seed: int) -> None:
-        self.settings, self.converter, self.loop = scenario.settings, converters.setpoint, loop
+    def __init__(self, system: System, converters: Converters, loop: Record) -> None:
+        seed = system.settings.seed if system.signal_seed is None else system.signal_seed
+        self.settings, self.converter, self.loop = system.settings, converters.setpoint, loop
         self.outputs = loop["output_count"]
         self.observers: list[Observer] = []
         self.noise = per_channel(self.settings.sensor.noise, self.outputs, "sensor.noise")
         self.noise_source = stream(seed, "noise") if self.noise.any() else None
-        settings, is_random = self.settings, isinstance(scenario.reference, RandomSteps)
-        timing = settings.period, settings.ticks, settings.reference.smoothing, scenario.derived.timing.dead_time
-        origin = initial_output(scenario.plant) if scenario.law.closed_loop else None
-        plan = (scenario.reference, seed * is_random, self.converter, origin, *timing)
+        settings, is_random = self.settings, isinstance(system.reference, RandomSteps)
+        timing = settings.period, settings.ticks, settings.reference.smoothing, system.timing.dead_time
+        origin = system.plant.initial_output() if system.law.closed_loop else None
+        plan = (system.reference, seed * is_random, self.converter, origin, *timing)
         if is_random or settings.ticks * self.outputs > MOST_SHARED_TICKS:
             self.course = _course(*plan)
         else:  # the same for every seed of a study

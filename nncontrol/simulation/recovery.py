@@ -1,14 +1,11 @@
 """How the error moves around a scenario's first event, and how long it takes to come back down."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.metrics import Chunk
-
-if TYPE_CHECKING:
-    from nncontrol.simulation.loop import Simulation
 
 BINS = 4000
 ALLOWANCE = 2.0  # of the usual error
@@ -18,8 +15,8 @@ LAST_CHANCE = 0.8  # of the time after the event; a later recovery has too littl
 class ErrorProfile:
     """The absolute error, as a fraction of the output's range, in the usual run of things and after the event."""
 
-    def __init__(self, simulation: "Simulation") -> None:
-        settings, output = simulation.scenario.settings, simulation.scenario.plant.output
+    def __init__(self, simulation: Simulation) -> None:
+        settings, output = simulation.system.settings, simulation.system.plant.output
         ticks = [simulation.tick_at(event.at) for event in settings.events]
         self.event = min((tick for tick in ticks if 0 < tick < settings.ticks), default=0)
         self.weights = 1 / (output.high - output.low) / len(output.low)

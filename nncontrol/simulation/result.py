@@ -1,145 +1,126 @@
-"""What a run leaves."""
+"""A run as a table, a plot and files."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from nncontrol.simulation.converters import Converters
+from nncontrol.controllers.status import Status
+from nncontrol.files import Content, to_json, write_files
+from nncontrol.reports import html
+from nncontrol.reports.csv_text import numbers_csv
+from nncontrol.reports.tables import cell, duration, table
+from nncontrol.simulation.outcome import Outcome
 from nncontrol.simulation.trips import Trip
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-    from nncontrol.scenario import Scenario
-
-FORMAT_VERSION = 1
-
-
-class Divergence(NamedTuple):
-    time: float
-    signal: str
-    cause: str
-
-    def __str__(self) -> str:
-        return f"Diverged at {self.time:g} s: {self.cause}."
-
-
-class Segment(NamedTuple):
-    """The stretch between two events."""
-
-    start: float
-    end: float
-    metrics: dict[str, float]
+FILES = ("trace.csv", "result.json", "plot.png", "report.html")
+HEADER = ("", "rmse", "iae", "max error", "effort", "saturated")
+MOSTLY_SATURATED = 0.25
+TRIPS_SHOWN = 3
+CAUSES: dict[int, str] = {
+    Status.LARGE_ERROR: "the law left far more than the PID would have",
+    Status.OSCILLATION: "the error kept swinging under the law",
+    Status.BAD_SENSOR: "there was no good reading at the start, or for longer than sensor.timeout",
+    Status.NO_RESPONSE: "the sensor's reading was stuck, or at its rail, with the command at a limit",
+}
 
 
-@dataclass(repr=False)
-class Result:
-    """A signal is a vector or, with several channels, has a column for each. Metrics always cover every tick."""
-
-    scenario: "Scenario"
-    converters: Converters
-    ticks: int
-    metrics: dict[str, float]
-    divergence: Divergence | None
-    segments: list[Segment] = field(default_factory=list)
-    trips: list[Trip] = field(default_factory=list)
-    loops: int = 1  # that have a status each
-    timing: dict[str, Any] | None = None
-    controller: dict[str, Any] = field(default_factory=dict)  # what the law reports of itself
-    signals: dict[str, np.ndarray] = field(default_factory=dict)
-    stride: int = 1  # ticks from one row to the next
-    decode_weights: Callable[[], dict[str, np.ndarray]] = dict
-    weight_time: np.ndarray = field(default_factory=lambda: np.empty(0))
-
-    @cached_property
-    def weights(self) -> dict[str, np.ndarray]:
-        """Each array of weights by name, with a row for each `weight_time`."""
-        return self.decode_weights()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"weights": self.weights, "decode_weights": dict}  # machine code cannot be pickled
-
-    @property
-    def time(self) -> np.ndarray:
-        return np.arange(len(self.output)) * self.stride * self.scenario.settings.period
-
-    setpoint = property(lambda self: self._signal("setpoint"))
-    reference = property(lambda self: self._signal("reference"))
-    output = property(lambda self: self._signal("output"))
-    measured = property(lambda self: self._signal("measured"))
-    command = property(lambda self: self._signal("command"))
-    predicted = property(lambda self: self._signal("predicted"))
-    status = property(lambda self: self._signal("status").astype(int))
-
-    def counts(self) -> dict[str, np.ndarray]:
-        """What the C takes and gives: `setpoint`, `measured` and `command`, a row for each tick."""
-        converters = zip(("setpoint", "measured", "command"), vars(self.converters).values(), strict=True)
-        return {name: converter.to_counts(self.signals[name]) for name, converter in converters}
-
-    def columns(self) -> dict[str, np.ndarray]:
-        """The columns of trace.csv."""
-        signals = {name: values for name, values in self.signals.items() if name != "status"}
-        if self.converters.sensor.counts:
-            signals |= {f"{name}_counts": counts for name, counts in self.counts().items()}
-        signals["status"] = self.signals["status"].astype(int)
-        outputs, disturbances = self.signals["output"].shape[1], self.scenario.settings.sensor.disturbances
-        columns = {"time": self.time}
-        for name, values in signals.items():
-            own = outputs if name.startswith("measured") else values.shape[1]
-            names = [name] if own == 1 else [f"{name}_{i + 1}" for i in range(own)]
-            names += [f"{name}_{disturbance}" for disturbance in disturbances]
-            columns.update(zip(names, values.T, strict=False))
-        return columns
-
-    def summary(self) -> dict[str, Any]:
-        """What result.json holds: the figures, and all that is needed to repeat them."""
-        return {
-            "version": FORMAT_VERSION,
-            "name": self.scenario.name,
-            "ticks": self.ticks,
-            "metrics": self.metrics,
-            "segments": [segment._asdict() for segment in self.segments],
-            **({"timing": self.timing} if self.timing else {}),
-            "controller": self.controller,
-            "trips": [trip._asdict() for trip in self.trips],
-            "derived": self.scenario.derived.summary(),
-            "diverged": self.divergence and self.divergence._asdict(),
-            "trace_stride": self.stride,
-            **self.scenario.provenance(),
-        }
+class Result(Outcome):
+    """A run's outcome, which can print, draw and save itself."""
 
     def plot(self) -> "Figure":
-        from nncontrol.reports.run import plot
+        from nncontrol.simulation.plot import draw  # matplotlib is slow to import
 
-        return plot(self)
+        return draw(self, title(self))
 
     def save(self, folder: str | Path) -> None:
         """Write trace.csv, result.json, plot.png and report.html."""
-        from nncontrol.reports.run import save
+        from nncontrol.reports.figures import png
 
-        save(self, Path(folder))
+        picture = png(self.plot()) if self.signals else None
+        files: dict[str, Content] = {"result.json": to_json(self.summary())}
+        files["report.html"] = html.page(title(self), parts(self, picture))
+        if picture:
+            files |= {"trace.csv": numbers_csv(self.columns()), "plot.png": picture}
+        write_files(Path(folder), files)
 
-    def to_pandas(self) -> Any:
-        import pandas as pd
+    def to_pandas(self) -> "DataFrame":
+        import pandas
 
-        return pd.DataFrame(self.columns())
+        return pandas.DataFrame(self.columns())
 
     def _repr_html_(self) -> str:
-        from nncontrol.reports import html, run
-
-        return html.fragment(run.title(self), run.parts(self, self.plot() if self.signals else None))
+        return html.fragment(title(self), parts(self, self.plot() if self.signals else None))
 
     def __repr__(self) -> str:
-        from nncontrol.reports.run import text
+        return "\n\n".join(filter(None, [title(self), table(HEADER, rows(self)), "\n".join(notes(self))]))
 
-        return text(self)
 
-    def _signal(self, name: str) -> np.ndarray:
-        if name not in self.signals:
-            raise ValueError(f"this run kept no trace of {name}")
-        values = self.signals[name]
-        return values[:, 0] if values.shape[1] == 1 else values
+def title(result: Result) -> str:
+    settings = result.system.settings
+    return f"{result.system.name}: {settings.controller.title}, {settings.cpu.arithmetic}, {result.ticks:,} ticks"
+
+
+def rows(result: Result) -> list[list[object]]:
+    stretches = [(f"{part.start:g} to {part.end:g} s", part.metrics) for part in result.segments]
+    return [
+        [name, *(metrics[key] for key in ("rmse", "iae", "max_error", "effort")), f"{metrics['saturated']:.1%}"]
+        for name, metrics in [*(stretches if len(stretches) > 1 else []), ("whole run", result.metrics)]
+    ]
+
+
+def parts(result: Result, picture: Any) -> list["html.Part"]:
+    repeat = html.Details("To repeat it", result.system.provenance())
+    found: list[Any] = [
+        result.system.settings.description,
+        html.Table(HEADER, rows(result)),
+        *notes(result),
+        picture,
+        repeat,
+    ]
+    return [part for part in found if part]
+
+
+def notes(result: Result) -> list[str]:
+    lines = []
+    if (timing := result.timing) and timing["cpu_load"]:
+        lines.append(
+            f"Sampling to actuation: {duration(timing['delay_min'])} to {duration(timing['delay_max'])}; "
+            f"CPU load {timing['cpu_load']:.1%}; {timing['deadline_misses']:,} deadline misses."
+        )
+    if "prediction_rmse" in result.metrics:
+        errors = ", then ".join(cell(part.metrics["prediction_rmse"]) for part in result.segments)
+        lines.append(f"The identifier predicts the next output with an RMS error of {errors}.")
+    if result.controller:
+        lines.append("; ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result.controller.items()))
+    stops = [trip for trip in result.trips if trip.status >= Status.BAD_SENSOR]
+    fall_backs = [trip for trip in result.trips if trip.status < Status.BAD_SENSOR]
+    lines += _trip_notes(result, stops) + _trip_notes(result, fall_backs)
+    if not stops and any(part.metrics["saturated"] > MOSTLY_SATURATED for part in result.segments):
+        lines.append(
+            "The command is at a limit for much of the time: the plant is asked for more than the actuator can give, "
+            "or the loop oscillates."
+        )
+    if result.stride > 1:
+        lines.append(f"The trace keeps one tick in {result.stride:,}; the figures cover every tick.")
+    if result.divergence:
+        lines.append(str(result.divergence))
+    return lines
+
+
+def _trip_notes(result: Result, trips: list[Trip]) -> list[str]:
+    """The first few, and any that never ended."""
+    shown = [trip for i, trip in enumerate(trips) if i < TRIPS_SHOWN or trip.end is None]
+    lines = [_trip_note(result, trip) for trip in shown]
+    return lines + [f"result.json lists {len(trips) - len(shown):,} more under trips."] * (len(trips) > len(shown))
+
+
+def _trip_note(result: Result, trip: Trip) -> str:
+    safe, several = result.system.safe_command, result.loops > 1
+    command = ", ".join(f"{value:g}" for value in (safe[trip.loop - 1 : trip.loop] if several else safe))
+    until = "for the rest of the run" if trip.end is None else f"until {trip.end:g} s"
+    outcome = f"The command went to its safe value, {command}," if trip.status >= Status.BAD_SENSOR else "The PID drove"
+    where = f" in loop {trip.loop}" * several
+    return f"At {trip.start:g} s{where}, {trip.cause} (status {trip.status}): {CAUSES[trip.status]}. {outcome} {until}."

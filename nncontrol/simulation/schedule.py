@@ -9,9 +9,9 @@ import numpy as np
 import simpy
 
 from nncontrol.simulation import cpu
-from nncontrol.simulation.clock import Clock, stream
 from nncontrol.simulation.modes import Learning
 from nncontrol.simulation.tasks import Workload
+from nncontrol.system.clock import Clock, stream
 
 JOBS_ON_A_TAPE = 4_000
 LONGEST_SEARCH = 100_000  # jobs simulated in the hope of a repeat
@@ -162,9 +162,9 @@ def _merged(entries: list[int]) -> tuple[np.ndarray, np.ndarray]:
     return times[starts], np.add.reduceat(actions, starts)
 
 
-def schedule_for(workload: Workload, end: int, seed: int, replay: bool) -> tuple[Schedule, Tape]:
+def schedule_for(workload: Workload, end: int, seed: int) -> tuple[Schedule, Tape]:
     """A schedule and its first tape. One that repeats is worked out once, and serves every seed."""
-    if replay and workload.hyperperiod and (known := _repeating(workload, end)):
+    if workload.hyperperiod and (known := _repeating(workload, end)):
         return known, known.next_tape()
     schedule = Schedule(workload, end, seed, replay=False)
     return schedule, schedule.next_tape()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nncontrol.simulation.clock import stream
+from nncontrol.system.clock import stream
 
 
 @dataclass(frozen=True)

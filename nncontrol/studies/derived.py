@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from nncontrol.scenario import Scenario
-from nncontrol.studies.tune.study import needs_tuning, tune
+from nncontrol.studies.tune import tune
+from nncontrol.synthesis.design import needs_tuning
 
 
 def derived_settings(scenario: Scenario, variants: Iterable[Scenario], scheduler: str | None = None) -> dict[str, Any]:
     """As overrides: the value, for the scenario as written, of each key that any of its `variants` would derive."""
     derived: dict[str, Any] = {}
     for variant in variants:
-        if "controller.pid" not in derived and needs_tuning(variant):
+        if "controller.pid" not in derived and needs_tuning(variant.draft):
             derived["controller.pid"] = tune(scenario, scheduler=scheduler).pid
         if variant.tables["plant"] != scenario.tables["plant"] and _is_comparable(variant, scenario):
             derived["nominal"] = scenario.tables["plant"]

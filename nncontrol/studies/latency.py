@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
 
-from nncontrol.compiler.native import in_arithmetic
 from nncontrol.errors import InputError
 from nncontrol.firmware import footprint
 from nncontrol.firmware.design import Design
@@ -254,7 +253,7 @@ def _build(scenario: Scenario) -> str:
     given = [name for name in ("step", "learn") if getattr(cpu, f"{name}_time") is not None]
     if not cpu.target or len(given) == 2:
         return "that the given times are the worst, with your own margin in them"
-    arithmetic = costing.costed_arithmetic(scenario).replace("fixed", "fixed point")
+    arithmetic = costing.costed_arithmetic(scenario.draft).replace("fixed", "fixed point")
     stalls = f"{cpu.flash_wait_states or 'no'} flash wait state{'s' * (cpu.flash_wait_states != 1)}"
     estimated = f"{arithmetic} built at -Os, {stalls} and a margin of {costing.MARGIN:.0%}"
     return f"the given time for {given[0]}, and otherwise {estimated}" if given else estimated
@@ -262,8 +261,8 @@ def _build(scenario: Scenario) -> str:
 
 def _designs(scenario: Scenario) -> dict[str, Design]:
     """Each mode as `export` would size it, so that a mode that is advised is not refused."""
-    program = in_arithmetic(costing.exported_unit(scenario).traced(), costing.costed_arithmetic(scenario))
-    return {mode: draft_design(scenario.with_settings({"learning.mode": mode}), program) for mode in MODES}
+    program = costing.exported_program(scenario.with_settings({"learning": None}).resolve())
+    return {mode: draft_design(scenario.with_settings({"learning.mode": mode}).draft, program) for mode in MODES}
 
 
 def _slowest_clock(cpu: Cpu, speed_needed: float) -> float | None:

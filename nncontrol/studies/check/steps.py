@@ -29,8 +29,8 @@ class StepResponses:
     """Every step that each output was asked to make. The first is from wherever the output starts."""
 
     def __init__(self, simulation: "Simulation", band: float) -> None:
-        self.band, self.settings = band, simulation.scenario.settings
-        output = simulation.scenario.plant.output
+        self.band, self.settings = band, simulation.system.settings
+        output = simulation.system.plant.output
         self.smallest = SMALLEST_STEP * (output.high - output.low)
         self.steps: list[list[Step]] = [[] for _ in output.low]
         self.before: np.ndarray | None = None

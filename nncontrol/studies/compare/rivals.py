@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from nncontrol.compiler import Array, counter, state
+from nncontrol.compiler.reuse import reusing_programs
 from nncontrol.controllers.base import Controller, Gains, Loop, Signals
 from nncontrol.controllers.pid import Pid
 from nncontrol.scenario import Scenario
-from nncontrol.simulation.reuse import reusing_programs
 
 FITTING_SEED = 2**31  # not one of those that it is judged on
 FITTING_TICKS, FITTING_ROUNDS, PROBE = 20_000, 8, 0.05

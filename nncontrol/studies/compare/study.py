@@ -16,10 +16,10 @@ from nncontrol.errors import InputError
 from nncontrol.reports.compare import RIVALS, WORTHWHILE
 from nncontrol.scenario import Scenario, load
 from nncontrol.simulation.loop import Simulation
+from nncontrol.simulation.metrics import relative_iae
 from nncontrol.studies.compare.rivals import FeedForwardPid, RetunedPid, SlowedFeedForwardPid, fit_feed_forward
 from nncontrol.studies.runs import run_each
 from nncontrol.studies.tune import tune
-from nncontrol.studies.tune.trial import pid_table, relative_iae
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -153,8 +153,8 @@ def compare(
         raise InputError(f"seeds: give from 1 to {MAX_SEEDS:,}, not {seeds}")
     loaded = load(scenario, overrides)
     # Found once here, or every process would tune them again.
-    loaded = loaded.with_settings({"controller.pid": pid_table(loaded.derived.gains)})
-    settings, law = loaded.settings, loaded.law
+    loaded = loaded.with_settings({"controller.pid": loaded.gains().table()})
+    settings, law = loaded.settings, loaded.draft.law
     once = [event.at for event in settings.events if not event.every]
     change = min((at for at in once if 0 < at < settings.duration), default=None)
     start, notes = change or settings.ticks // 2 * settings.period, list[str]()
@@ -170,7 +170,7 @@ def compare(
 
 def _rivals(scenario: Scenario, notes: list[str]) -> dict[str, Overrides]:
     """Each has what the scenario's controller has, but for its learning."""
-    relax, timing = bool(getattr(scenario.law, "relax", False)), scenario.derived.timing
+    relax, timing = bool(getattr(scenario.draft.law, "relax", False)), scenario.resolve().timing
     plain: Overrides = {"controller.kind": "pid", "supervisor": None, "identifier": None, "learning": None}
     on_time = plain | {"controller.dead_time": timing.dead_time * scenario.settings.period}
     rivals = {"pid": on_time | {"controller.relax": relax}}

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from nncontrol.errors import InputError
+from nncontrol.parallel.contents import digest_of_contents
+from nncontrol.parallel.packing import portable
 from nncontrol.scenario import Scenario
-from nncontrol.studies.runs.contents import digest_of_contents
-from nncontrol.studies.runs.parcel import portable
 from nncontrol.studies.sweep.journal import label
 from nncontrol.studies.sweep.plan import Plan
 
