@@ -6,7 +6,7 @@ import numpy as np
 
 import nncontrol
 from nncontrol.reports.tables import table
-from nncontrol.studies.tune import NOISE, SENSITIVITY
+from nncontrol.synthesis.tuning.memory import NOISE, SENSITIVITY
 from nncontrol.synthesis.tuning.strategy import find_pid
 from nncontrol.synthesis.tuning.trial import Trial
 

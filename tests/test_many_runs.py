@@ -232,8 +232,8 @@ def test_a_sweep_survives_a_killed_worker(cart, cluster, tmp_path):
 )
 def test_a_command_gives_the_same_answer_on_a_cluster(words, cart, cluster, monkeypatch):
     def answer(*more):
-        monkeypatch.setattr("nncontrol.studies.tune._remembered", {})
-        monkeypatch.setattr("nncontrol.studies.tune.cache_folder", lambda: cart.folder / str(len(more)))
+        monkeypatch.setattr("nncontrol.synthesis.tuning.memory._remembered", {})
+        monkeypatch.setattr("nncontrol.synthesis.tuning.memory.cache_folder", lambda: cart.folder / str(len(more)))
         done = CliRunner().invoke(main, [*words, str(cart.path), "--json", *more], catch_exceptions=False)
         assert done.exit_code == 0, done.stderr
         return done.stdout

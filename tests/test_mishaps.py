@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import nncontrol
 from nncontrol.cli import main
 from nncontrol.files import write_files
-from nncontrol.reports import run as run_report
+from nncontrol.simulation import result as run_report
 
 KEYS = """period duration seed solver version description plant plant.kind plant.mass plant.length plant.start
 plant.dead_time plant.input_range plant.output_range plant.initial_state plant.initial_input reference reference.kind

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import nncontrol
-from nncontrol.studies.tune import strategy
-from nncontrol.studies.tune import study as tuner
+from nncontrol.synthesis.tuning import memory as tuner
+from nncontrol.synthesis.tuning import strategy
 
 SOURCE = """
 import functools, math

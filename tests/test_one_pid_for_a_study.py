@@ -3,7 +3,7 @@
 import pytest
 
 import nncontrol
-from nncontrol.studies.tune import strategy
+from nncontrol.synthesis.tuning import strategy
 
 RANGES = {"input_range": [-10, 10], "output_range": [-2, 2]}
 PLANT = {"kind": "transfer-function", "numerator": [1], "denominator": [1, 1], "dead_time": 0.2} | RANGES

@@ -9,9 +9,9 @@ from scipy import signal
 
 import nncontrol
 from nncontrol.cli import main
-from nncontrol.studies.tune import strategy
-from nncontrol.studies.tune import study as tuner
 from nncontrol.synthesis.linearise import linearise
+from nncontrol.synthesis.tuning import memory as tuner
+from nncontrol.synthesis.tuning import strategy
 
 PERIOD = 0.05
 RANGES = {"input_range": [-10, 10], "output_range": [-2, 2]}

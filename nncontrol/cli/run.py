@@ -14,8 +14,8 @@ from nncontrol.cli._common import conduct, json_option, out_option, set_option
 @json_option
 def command(scenario: str, out: Path | None, settings: dict[str, Any], as_json: bool) -> None:
     """Simulate a scenario: a built-in name or a TOML file."""
-    from nncontrol.reports.run import FILES
     from nncontrol.scenario import load
+    from nncontrol.simulation.result import FILES
 
     result = conduct(partial(load(scenario, settings).run, trace=bool(out)), "Simulating", out, FILES, as_json)
     if result.divergence:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from nncontrol.errors import InputError
 from nncontrol.files import Content, check_writable, remove_files, to_json, write_atomically, write_files
-from nncontrol.reports import html, run
+from nncontrol.reports import html
 from nncontrol.reports.tables import table
 from nncontrol.wording import counted
 
@@ -88,7 +88,7 @@ def parts(check: "Check") -> list["html.Part"]:
 def _picture(verdict: "Verdict") -> bytes:
     from nncontrol.reports.figures import png
 
-    return png(run.plot(verdict.scenario.with_settings({"seed": verdict.worst_seed}).run()))
+    return png(verdict.scenario.with_settings({"seed": verdict.worst_seed}).run().plot())
 
 
 def junit_xml(check: "Check") -> bytes:

@@ -31,7 +31,7 @@ def digest_of_data(scenario: Scenario, plan: Plan) -> str:
 
     def made(variant: Scenario) -> list[Any]:
         later = (variant.make_plant(event.plant) for event in variant.settings.events if event.plant)
-        parts = variant.plant.plant, *later, variant.law, variant.reference
+        parts = variant.plant.plant, *later, variant.draft.law, variant.draft.reference
         return list(map(vars, parts))
 
     return digest_of_contents([digest_of_contents(made(variant)) for variant in variants(scenario, plan.trials())])
