@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from nncontrol.identification import Record, excite, identify, load_model, save_
 from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.excitation import excitation_warnings
 from nncontrol.identification.features import Lags, Scaling, features_at
-from nncontrol.identification.simulation_error import Runs, SimulationError
+from nncontrol.identification.model import Extent, Model
+from nncontrol.identification.simulation_error import GUARD, FreeRuns, SimulationError
 from nncontrol.learning.levenberg import WeightVector
 from nncontrol.logs import read_columns
 from nncontrol.networks import Network
@@ -118,6 +121,30 @@ def test_one_step_predictions_traced_and_fed_back_give_the_free_run(result):
         assert native["y"][0] == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("units", [(), (3,)])
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_the_compiled_free_run_is_predict_fed_back_even_where_it_runs_away(units, order):
+    record = coupled(0)
+    member = random_member(Lags(order, (range(2), range(1, 4))), units, 2, seed=0)
+    member.network.output.bias += [0.0, 8.0]  # drives the second output into its guard
+    extent = Extent(*[np.zeros(2)] * 5, sensor_limits=np.array([[-np.inf, np.inf]] * 2))
+    model = Model(record.inputs, record.outputs, 1.0, member, Scaling.of(record), extent)
+    y = record.y.copy()
+    for k in range(5, len(y)):
+        y[k] = model.predict(y[k - 1 :: -1], record.u[k::-1])
+    assert model.scaling.level(y).max() == pytest.approx(GUARD)
+    assert model.simulate(record.u, record.y[:5]) == pytest.approx(y, abs=1e-10)
+
+
+def test_importing_and_printing_a_result_leave_matplotlib_unloaded():
+    program = (
+        "import sys; from nncontrol.identification import Record, excite, identify\n"
+        "u = excite(-1, 1, 1, 60)[1]; print(identify(Record.from_arrays(u, 2 * u)))\n"
+        "sys.exit('matplotlib' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_the_plain_network_takes_and_gives_what_its_names_say(result):
     model, test, k = result.model, valve(0), 100
     plain = model.as_network()
@@ -133,7 +160,7 @@ def test_dynamic_backpropagation_gives_the_numerical_gradient(units):
     record = coupled(0, 1100)  # more than one block
     lags, network = random_member(Lags(3, (range(2), range(1, 3))), units, 2, seed=0)
     limits = np.array([[-1.0, np.inf], [-np.inf, 1.0]])
-    runs = Runs.of(record, np.arange(3, 1100), lags, Scaling.of(record), limits)
+    runs = FreeRuns.of(record, np.arange(3, 1100), lags, Scaling.of(record), limits)
     error = SimulationError(network, runs.cut(np.arange(len(runs)), every=6))
     weights = error.vector.get()
     steps = 1e-6 * np.eye(len(weights))

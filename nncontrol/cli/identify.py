@@ -37,21 +37,17 @@ def command(
     Exits with 1 if the model is no good.
     """
     from nncontrol.identification import identify
-    from nncontrol.logs import read_log
-    from nncontrol.reports.identification import file_names
+    from nncontrol.identification.result import file_names
+    from nncontrol.logs import read_logs
 
     if skip is not None and not test:
         raise InputError("--skip counts samples of the test log, so it needs --test")
     if out:
         check_writable(out.parent, file_names(out, bool(test)))
-    first = read_log(logs[0], inputs, outputs, time=time, period=period)
-    others = [
-        read_log(path, inputs, outputs, time=time, period=period, match=first.period)
-        for path in [*logs[1:], *([test] if test else [])]
-    ]
-    unseen = others.pop() if test else None
+    records = read_logs([*logs, test] if test else logs, inputs, outputs, time=time, period=period)
+    unseen = records.pop() if test else None
     with progress_bar("Identifying") as progress:
-        result = identify([first, *others], test=unseen, skip=skip, seed=seed, progress=progress)
+        result = identify(records, test=unseen, skip=skip, seed=seed, progress=progress)
     files = [str(path) for path in result.save(out)] if out else []
     closing = f"Wrote {', '.join(files)}" if out else "Add --out MODEL.json to keep the model and see its plot."
     report(as_json, result.summary() | {"files": files}, lambda: f"{result!r}\n{closing}")

@@ -4,7 +4,8 @@ from nncontrol.identification.excitation import excite
 from nncontrol.identification.identifier import identify
 from nncontrol.identification.model import Model
 from nncontrol.identification.model_file import load_model, save_model
-from nncontrol.identification.result import Identification, Score
+from nncontrol.identification.result import Identification
+from nncontrol.identification.score import Score
 from nncontrol.logs import Record
 
 __all__ = [

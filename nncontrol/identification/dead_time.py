@@ -20,10 +20,10 @@ def guess_delays(record: Record, scaling: Scaling) -> tuple[int, ...]:
     def unexplained(signal: np.ndarray) -> np.ndarray:
         return signal - basis @ (basis.T @ signal)
 
-    surprise = unexplained(scaling.level(record.y[samples]))
-    surprise /= np.linalg.norm(surprise, axis=0) + 1e-300
+    residual = unexplained(scaling.level(record.y[samples]))
+    residual /= np.linalg.norm(residual, axis=0) + 1e-300
     delays, longest = [], min(MAX_DELAY, record.age.max() // 8)
     for u in ((record.u - scaling.input_offset) / scaling.input_scale).T:
         shifted = (unexplained(u[np.maximum(samples - lag, first)]) for lag in range(longest + 1))
-        delays.append(int(np.argmax([np.sum((x @ surprise) ** 2) / (x @ x + 1e-9) for x in shifted])))
+        delays.append(int(np.argmax([np.sum((x @ residual) ** 2) / (x @ x + 1e-9) for x in shifted])))
     return tuple(delays)

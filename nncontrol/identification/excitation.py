@@ -1,12 +1,15 @@
 """Test signals that show a plant's behaviour, and checks of whether a log did."""
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from nncontrol.errors import InputError
 from nncontrol.logs import Record
 from nncontrol.logs.record import check_period
 
-KINDS = ("steps", "binary", "multisine")
+Kind = Literal["steps", "binary", "multisine"]
+KINDS = get_args(Kind)
 MAX_VALUES, MAX_INPUTS = 5_000_000, 100
 FEW_SWEEPS = 3  # times that an input crosses its whole range, in total
 
@@ -18,7 +21,7 @@ def excite(
     duration: float,
     *,
     settling_time: float | None = None,
-    kind: str = "steps",
+    kind: Kind = "steps",
     inputs: int = 1,
     max_rate: float | None = None,
     seed: int = 0,
@@ -53,7 +56,7 @@ def excite(
     return np.arange(count) * period, signals
 
 
-def _steps(count: int, settling: float, kind: str, rng: np.random.Generator) -> np.ndarray:
+def _steps(count: int, settling: float, kind: Kind, rng: np.random.Generator) -> np.ndarray:
     """Short holds show the dynamics, and holds as long as the settling time show the steady state."""
     holds = np.ceil(settling * np.exp(rng.uniform(np.log(0.1), np.log(1.2), count))).astype(int)
     holds = holds[: np.searchsorted(np.cumsum(holds), count) + 1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.identification.simulation_error import Runs, SimulationError
+from nncontrol.identification.simulation_error import FreeRuns, SimulationError
 from nncontrol.identification.statistics import correlation_time, spread
 from nncontrol.learning.levenberg import WeightVector, levenberg_marquardt
 from nncontrol.networks import Network
@@ -25,7 +25,7 @@ class Form(NamedTuple):
     affine: bool = False  # the inputs act only through the linear path
 
 
-def least_squares(runs: Runs, integrating: bool = False) -> Network:
+def least_squares(runs: FreeRuns, integrating: bool = False) -> Network:
     """The ARX model: linear, and best one step ahead."""
     outputs = len(runs.gain)
     design = np.column_stack([runs.features, np.ones(len(runs))])
@@ -37,7 +37,7 @@ def least_squares(runs: Runs, integrating: bool = False) -> Network:
     return network
 
 
-def fit_linear(runs: Runs, form: Form) -> Network:
+def fit_linear(runs: FreeRuns, form: Form) -> Network:
     """The linear model that is best in free run."""
     network = least_squares(runs, form.integrating)
     train(network, runs, form, HORIZONS[1:] if len(runs) > 8 * HORIZONS[-1] else (), rounds=2)
@@ -54,7 +54,7 @@ def add_units(linear: Network, units: int, rng: np.random.Generator) -> Network:
     return network
 
 
-def train(network: Network, runs: Runs, form: Form, horizons: tuple[int, ...], rounds: int) -> None:
+def train(network: Network, runs: FreeRuns, form: Form, horizons: tuple[int, ...], rounds: int) -> None:
     """Train on runs of each of these lengths, and then for up to `rounds` on the whole."""
     whole = SimulationError(network, runs)
     weights = whole.vector.get()
@@ -79,7 +79,7 @@ def train(network: Network, runs: Runs, form: Form, horizons: tuple[int, ...], r
     whole.vector.set(weights)
 
 
-def pole_radius(weights: np.ndarray, runs: Runs) -> float:
+def pole_radius(weights: np.ndarray, runs: FreeRuns) -> float:
     """Of a linear model: above 1, it is unstable."""
     outputs = len(runs.gain)
     change = weights[:-outputs].reshape(outputs, -1)[:, : runs.states]
@@ -90,7 +90,7 @@ def pole_radius(weights: np.ndarray, runs: Runs) -> float:
     return float(np.abs(np.linalg.eigvals(transition)).max()) if np.isfinite(change).all() else np.inf
 
 
-def amplification(network: Network, runs: Runs) -> float:
+def amplification(network: Network, runs: FreeRuns) -> float:
     """How much a small error in the starting level has grown, in RMS over the runs. Above 1 is a warning."""
     weights, nudge = WeightVector(network).get(), 1e-3
     plain, nudged = SimulationError(network, runs), SimulationError(network, runs)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nncontrol.identification.ensemble import Member
 from nncontrol.identification.features import Lags, Scaling
-from nncontrol.identification.simulation_error import Runs, simulate
+from nncontrol.identification.simulation_error import FreeRuns, rms_error, simulate
 from nncontrol.identification.statistics import spread
 from nncontrol.logs import Record
 
@@ -23,10 +23,10 @@ class Folds:
         first, *middle, last = np.array_split(self.scored, FOLDS)
         self.held_out = [last, first, *middle]  # the ends differ most from the rest, so they judge first
 
-    def runs(self, lags: Lags, samples: np.ndarray) -> Runs:
-        return Runs.of(self.record, samples, lags, self.scaling, self.sensor_limits)
+    def runs(self, lags: Lags, samples: np.ndarray) -> FreeRuns:
+        return FreeRuns.of(self.record, samples, lags, self.scaling, self.sensor_limits)
 
-    def training_runs(self, lags: Lags, most: int, without: int | None = None) -> Runs:
+    def training_runs(self, lags: Lags, most: int, without: int | None = None) -> FreeRuns:
         """Up to `most` samples, leaving out one fold. Each piece first waits for its lags to fill, if that is soon."""
         age = self.record.age
         usable = age >= max(lags.outputs, min(lags.input_history - 1, age.max() // 20))
@@ -39,6 +39,4 @@ class Folds:
         return simulate(member.network, self.runs(member.lags, samples))
 
     def error(self, member: Member, samples: np.ndarray) -> float:
-        """The RMS free-run error, as a share of the outputs' standard deviation."""
-        error = self.simulate(member, samples) - self.scaling.level(self.record.y[samples])
-        return float(np.sqrt(np.mean(error**2))) + 1e-9
+        return rms_error(member.network, self.runs(member.lags, samples))

@@ -10,7 +10,8 @@ from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.excitation import excitation_warnings
 from nncontrol.identification.folds import FOLDS, Folds
 from nncontrol.identification.model import MAX_SIGNALS, Extent, Model
-from nncontrol.identification.result import Identification, Score
+from nncontrol.identification.result import Identification
+from nncontrol.identification.score import Score
 from nncontrol.identification.search import Search
 from nncontrol.identification.statistics import changes
 from nncontrol.learning.levenberg import one_thread

@@ -1,7 +1,9 @@
 """The two loops of a free run that NumPy cannot vectorise, because each sample needs the one before.
 
-They take any size of model, so a search over sizes compiles once. A row of features starts with the state: the
-outputs' last levels, then their last changes, newest first.
+They are written by hand because they take any size of model. Traced code has a fixed size and takes 0.2 s to compile,
+and a search meets 15 to 30 sizes. `Model.predict` defines the model, and a test holds `free_run` to it.
+
+A row of features starts with the state: the outputs' last levels, then their last changes, newest first.
 """
 
 import math

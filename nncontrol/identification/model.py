@@ -11,7 +11,7 @@ from nncontrol.compiler import Array, Module
 from nncontrol.errors import InputError
 from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.features import Lags, Scaling, features
-from nncontrol.identification.simulation_error import GUARD, Runs, simulate
+from nncontrol.identification.simulation_error import GUARD, FreeRuns, simulate
 from nncontrol.logs import Record
 from nncontrol.networks import Network
 from nncontrol.rows import as_rows
@@ -89,7 +89,7 @@ class Model(Module):
     def free_run(self, record: Record, skip: int) -> np.ndarray:
         """The record's outputs, with all but the first `skip` of each piece simulated from its inputs alone."""
         y, samples = record.y.copy(), np.flatnonzero(record.age >= skip)
-        runs = Runs.of(record, samples, self.lags, self.scaling, self.extent.sensor_limits)
+        runs = FreeRuns.of(record, samples, self.lags, self.scaling, self.extent.sensor_limits)
         y[samples] = self.scaling.output(simulate(self.network, runs))
         return y
 

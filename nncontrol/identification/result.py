@@ -1,14 +1,16 @@
 """What identification found, and how far to trust it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from nncontrol.errors import InputError
+from nncontrol.files import write_files
 from nncontrol.identification.model import Model
-from nncontrol.logs import Record
+from nncontrol.identification.model_file import to_text
+from nncontrol.identification.score import Score
+from nncontrol.reports import html
+from nncontrol.reports.tables import table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,50 +25,6 @@ ADVICE = (
     "that moves the output. If the plant is unstable or drifts, log it under a controller that holds it, and take "
     "the set point as the input or the output's rate as the output."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Score:
-    """Free runs on data that took no part in their fit. Each error is a list with a figure for each output."""
-
-    record: Record
-    simulated: np.ndarray
-    arx: np.ndarray
-    scored: np.ndarray  # for each sample; the others start the models
-    restarts: np.ndarray  # samples where a run begins afresh
-
-    @cached_property
-    def rmse(self) -> list[float]:
-        return self._rmse(self.simulated)
-
-    @cached_property
-    def arx_rmse(self) -> list[float]:
-        return self._rmse(self.arx)
-
-    @cached_property
-    def constant_rmse(self) -> list[float]:
-        """Of the best constant, which is the mean of these very samples."""
-        return self.record.y[self.scored].std(axis=0).tolist()
-
-    def summary(self) -> dict[str, Any]:
-        figures = {"rmse": self.rmse, "arx_rmse": self.arx_rmse, "constant_rmse": self.constant_rmse}
-        return figures | {"samples": int(self.scored.sum())}
-
-    def columns(self) -> dict[str, np.ndarray]:
-        """The time, and each output as measured and as simulated, at each complete row of the log."""
-        grid = np.arange(len(self.record))
-        places = grid if self.record.logged is None else self.record.logged
-        values = [np.interp(places, grid, y) for y in (*self.record.y.T, *self.simulated.T)]
-        names = [f"{kind}_{name}" for kind in ("measured", "simulated") for name in self.record.outputs]
-        return {"time": places * self.record.period} | dict(zip(names, values, strict=True))
-
-    def to_csv(self) -> str:
-        from nncontrol.reports.csv_text import signals_csv
-
-        return b"".join(signals_csv(self.columns())).decode()
-
-    def _rmse(self, simulated: np.ndarray) -> list[float]:
-        return np.sqrt(np.mean((simulated - self.record.y)[self.scored] ** 2, axis=0)).tolist()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,22 +82,51 @@ class Identification:
         return pandas.DataFrame((self.test or self.validation).columns())
 
     def plot(self) -> "Figure":
-        from nncontrol.reports.identification import plot
+        from nncontrol.identification.plot import plot_free_run  # matplotlib is slow to import
 
-        return plot(self)
+        where = "the test log" if self.test else "stretches held out of training"
+        return plot_free_run(self.test or self.validation, f"Free run on {where}{'' if self.usable else ': no good'}")
 
     def save(self, path: str | Path) -> list[Path]:
         """Write MODEL.json, MODEL.png and, with a test log, MODEL.test.csv. Returns their paths."""
-        from nncontrol.reports.identification import save
+        from nncontrol.reports.figures import png
 
-        return save(self, Path(path))
+        folder, names = Path(path).parent, file_names(Path(path), bool(self.test))
+        contents: list[str | bytes] = [to_text(self.model), png(self.plot())]
+        contents += [self.test.to_csv()] if self.test else []
+        write_files(folder, dict(zip(names, contents, strict=True)))
+        return [folder / name for name in names]
 
     def __repr__(self) -> str:
-        from nncontrol.reports.identification import text
-
-        return text(self)
+        return "\n".join([*self._opening(), "", table(*self._errors()), "", *self._closing()])
 
     def _repr_html_(self) -> str:
-        from nncontrol.reports import html, identification
+        return html.fragment("An identified model", [*self._opening(), self._errors(), *self._closing(), self.plot()])
 
-        return html.fragment("An identified model", identification.parts(self, self.plot()))
+    def _opening(self) -> list[str]:
+        model = self.model
+        windows = [f"{name} at lags {w[0]} to {w[-1]}" for name, w in zip(model.inputs, model.lags.inputs, strict=True)]
+        size = f"{model.network.sizes[1]} tanh units" if model.network.hidden else "linear"
+        return [
+            *(f"note: {note}" for note in self.notes),
+            f"{self.rows:,} rows, period {model.period:g} s",
+            f"Model: {size}; outputs at lags 1 to {model.lags.outputs}; {'; '.join(windows)}",
+        ]
+
+    def _errors(self) -> html.Table:
+        rows = [
+            [f"{name}, {data}", score.rmse[i], score.arx_rmse[i], score.constant_rmse[i]]
+            for data, score in (("held out", self.validation), ("test log", self.test))
+            if score
+            for i, name in enumerate(self.model.outputs)
+        ]
+        return html.Table(["free-run RMSE", "model", "linear ARX", "constant"], rows)
+
+    def _closing(self) -> list[str]:
+        return [*(f"warning: {warning}" for warning in self.warnings), self.verdict]
+
+
+def file_names(model: Path, tested: bool) -> list[str]:
+    if model.suffix.lower() != ".json":
+        raise InputError(f"the name of a model's file ends in .json, unlike '{model}'")
+    return [model.name, f"{model.stem}.png", *([f"{model.stem}.test.csv"] if tested else [])]

@@ -11,7 +11,7 @@ from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.features import Lags
 from nncontrol.identification.fitting import HORIZONS, Form, add_units, amplification, fit_linear, pole_radius, train
 from nncontrol.identification.folds import FOLDS, Folds
-from nncontrol.identification.simulation_error import Runs, simulate
+from nncontrol.identification.simulation_error import FreeRuns, rms_error
 from nncontrol.identification.statistics import correlation_time, spread
 from nncontrol.learning.levenberg import WeightVector
 
@@ -90,7 +90,7 @@ class Search:
             unseen = self.folds.error(member, self.folds.held_out[fold][:MOST_JUDGED])
             # The final ensemble will have seen every fold, so this is too gloomy. As in the 0.632 bootstrap, the
             # training error tempers it, but only so far: or else overfitting would win.
-            self.errors[structure, fold] = unseen * np.clip(_error(member, runs) / unseen, 1 / 3, 1) ** 0.368
+            self.errors[structure, fold] = unseen * np.clip(rms_error(member.network, runs) / unseen, 1 / 3, 1) ** 0.368
             self.progress(0.7 * (1 - 0.97 ** (len(self.fitted) * 2 / self.judges)))
         return self.fitted[structure, fold]
 
@@ -110,7 +110,7 @@ class Search:
         for structure, fold in starts:
             member = copy.deepcopy(self.fit(structure, fold))
             runs = self.folds.training_runs(member.lags, rows)
-            is_lost = _error(member, runs) > 3 * self.score(structure)
+            is_lost = rms_error(member.network, runs) > 3 * self.score(structure)
             train(member.network, runs, structure.form, HORIZONS[1:] if is_lost else (), rounds=2)
             members.append(member)
             self.progress(0.7 + 0.28 * len(members) / len(starts))
@@ -176,10 +176,6 @@ class Search:
         return is_basic or (outputs * weights <= most and 4 * weights <= self.record.y.size)
 
 
-def _error(member: Member, runs: Runs) -> float:
-    return float(np.sqrt(np.mean((simulate(member.network, runs) - runs.levels) ** 2))) + 1e-9
-
-
-def _risk(member: Member, runs: Runs) -> float:
+def _risk(member: Member, runs: FreeRuns) -> float:
     """Its error, made larger if it is unstable and so follows the record only by a fine balance."""
-    return _error(member, runs) * max(1.0, amplification(member.network, runs))
+    return rms_error(member.network, runs) * max(1.0, amplification(member.network, runs))

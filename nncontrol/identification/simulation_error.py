@@ -13,7 +13,7 @@ GUARD = 30.0  # standard deviations from its mean at which a model's output stop
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class FreeRuns:
     """Free runs laid end to end, scaled. Each begins from the measured state, at a row marked in `starts`."""
 
     features: np.ndarray
@@ -24,7 +24,7 @@ class Runs:
     limits: np.ndarray  # the lowest and the highest level that each sensor can read, as two rows
 
     @classmethod
-    def of(cls, record: Record, samples: np.ndarray, lags: Lags, scaling: Scaling, limits: np.ndarray) -> "Runs":
+    def of(cls, record: Record, samples: np.ndarray, lags: Lags, scaling: Scaling, limits: np.ndarray) -> "FreeRuns":
         """A run over each stretch of consecutive `samples`."""
         return cls(
             features_at(lags, scaling, record, samples),
@@ -38,22 +38,27 @@ class Runs:
     def __len__(self) -> int:
         return len(self.levels)
 
-    def cut(self, rows: np.ndarray, every: int | None = None) -> "Runs":
+    def cut(self, rows: np.ndarray, every: int | None = None) -> "FreeRuns":
         """These rows alone, in runs no longer than `every`."""
         starts = self.starts[rows] | (np.diff(rows, prepend=-2) != 1)
         if every:
             starts[every // 2 :: every] = True
-        return Runs(self.features[rows], self.levels[rows], starts, self.states, self.gain, self.limits)
+        return FreeRuns(self.features[rows], self.levels[rows], starts, self.states, self.gain, self.limits)
 
 
-def simulate(network: Network, runs: Runs) -> np.ndarray:
+def simulate(network: Network, runs: FreeRuns) -> np.ndarray:
     """The levels that the sensors would read in free run."""
-    run = SimulationError(network, runs)
-    return np.clip(run.simulate(run.vector.get()), *runs.limits)
+    error = SimulationError(network, runs)
+    return np.clip(error.simulate(error.vector.get()), *runs.limits)
+
+
+def rms_error(network: Network, runs: FreeRuns) -> float:
+    """Of the free runs, as a share of the outputs' standard deviation. Never zero, so that it can divide."""
+    return float(np.sqrt(np.mean((simulate(network, runs) - runs.levels) ** 2))) + 1e-9
 
 
 class SimulationError:
-    def __init__(self, network: Network, runs: Runs, importance: float = 1.0) -> None:
+    def __init__(self, network: Network, runs: FreeRuns, importance: float = 1.0) -> None:
         self.network = network
         self.runs = runs
         self.importance = importance

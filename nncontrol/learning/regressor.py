@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,17 +97,17 @@ class Regressor:
         error = (target - self.predict(X).reshape(target.shape)) / mean_and_spread(target)[1]
         return float(1 - np.mean(error**2))
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         for name, value in params.items():
             if name not in self.get_params():
                 raise InputError(f"unknown parameter '{name}'; {suggestion(name, self.get_params())}")
             setattr(self, name, value)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> object:
         from sklearn.utils import RegressorTags, Tags, TargetTags  # only scikit-learn itself calls this
 
         return Tags("regressor", TargetTags(required=True, multi_output=True), regressor_tags=RegressorTags())

@@ -13,6 +13,8 @@ from nncontrol.logs.resampling import DISTINCT, OFFER, Columns, to_record, usual
 from nncontrol.logs.tables import QUANTITY, Column, Table, read_table
 from nncontrol.wording import counted
 
+Signals = Column | Sequence[Column]
+
 
 def read_columns(
     path: str | Path, columns: Sequence[Column] | None = None, time: Column | None = None
@@ -45,19 +47,27 @@ def read_columns(
 
 
 def read_log(
-    path: str | Path,
-    inputs: Column | Sequence[Column],
-    outputs: Column | Sequence[Column],
-    *,
-    time: Column | None = None,
-    period: float | None = None,
-    match: float | None = None,
+    path: str | Path, inputs: Signals, outputs: Signals, *, time: Column | None = None, period: float | None = None
 ) -> Record:
     """Read a log. Columns are names, or numbers from 1.
 
     With `period` alone, the rows are that far apart, and stamps that disagree are ignored. With `time` too, the log
-    is resampled to `period`. `match` is the period of another log that this one is to be resampled to.
+    is resampled to `period`.
     """
+    return _read(path, inputs, outputs, time, period, None)
+
+
+def read_logs(
+    paths: Sequence[Path], inputs: Signals, outputs: Signals, *, time: Column | None, period: float | None
+) -> list[Record]:
+    """Read logs with the same columns, all at the period of the first."""
+    first = _read(paths[0], inputs, outputs, time, period, None)
+    return [first, *(_read(path, inputs, outputs, time, period, first.period) for path in paths[1:])]
+
+
+def _read(
+    path: str | Path, inputs: Signals, outputs: Signals, time: Column | None, period: float | None, match: float | None
+) -> Record:
     if period is not None:
         check_period(period)
     table = read_table(Path(path))

@@ -1,11 +1,11 @@
 """Traces a network alone, with or without its training step, into a program for firmware."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nncontrol.compiler import Array, Module, narrow, when
 from nncontrol.compiler.fixed import to_fixed
@@ -106,14 +106,14 @@ def _saturating(activation: Activation, bound: float) -> Activation:
 
 
 def network_program(
-    source: Any,
+    source: object,
     *,
     format: str = "q15",
     learn: bool = False,
-    scaler: Any = None,
+    scaler: object = None,
     activation: str | None = None,
-    input_range: Sequence[Any] | None = None,
-    output_range: Sequence[Any] | None = None,
+    input_range: ArrayLike | None = None,
+    output_range: ArrayLike | None = None,
     rate: float = 1 / 64,
     momentum: float = 7 / 8,
     bound: float | None = None,
@@ -185,7 +185,7 @@ def _weight_bound(trained: Trained, given: float | None) -> float:
     return given or max(WEIGHT_BOUND, power_of_two(largest))
 
 
-def _ends(span: Sequence[Any], channels: int, name: str) -> np.ndarray:
+def _ends(span: ArrayLike, channels: int, name: str) -> np.ndarray:
     try:
         ends = np.broadcast_to(np.asarray(span, float), (channels, 2)).T
     except (TypeError, ValueError):

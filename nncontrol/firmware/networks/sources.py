@@ -16,14 +16,14 @@ SUFFIXES = (".npz", ".onnx", ".json")
 LARGEST_FILE = 64 * MAX_WEIGHTS  # bytes
 
 
-def is_network_source(source: Any) -> bool:
+def is_network_source(source: object) -> bool:
     """Whether `source` stands for a network alone, not for a scenario."""
     if isinstance(source, str | Path):
         return Path(source).suffix.lower() in SUFFIXES
     return isinstance(source, list | tuple) or any(hasattr(source, name) for name in ("fit", "forward", "network"))
 
 
-def read(source: Any) -> Trained:
+def read(source: object) -> Trained:
     if not isinstance(source, str | Path):
         return _from_object(source).checked()
     path = Path(source)
@@ -41,7 +41,7 @@ def read(source: Any) -> Trained:
         raise InputError(f"{path.name}: {error}") from error
 
 
-def _from_object(source: Any) -> Trained:
+def _from_object(source: object) -> Trained:
     from nncontrol.firmware.networks import from_own as own  # it imports SciPy
 
     readers: dict[type, Callable[[Any], Trained]] = {
