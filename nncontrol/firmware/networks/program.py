@@ -191,7 +191,7 @@ def _ends(span: ArrayLike, channels: int, name: str) -> np.ndarray:
     except (TypeError, ValueError):
         ends = np.zeros((2, 1))
     if not ((np.abs(ends) < 1e30).all() and (ends[0] < ends[1]).all()):
-        raise InputError(f"{name} must be (low, high), or one such pair for each of {channels} channels, not {span}")
+        raise InputError(f"{name} must be (low, high), or one such pair for each of {channels} channels, not {span!s}")
     return ends
 
 
