@@ -1,11 +1,12 @@
 """The processors that code can be exported for."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nncontrol.errors import InputError, suggestion
 
 KIB = 1024
 OPTIMISATIONS = ("O2", "Os")
+Limits = dict[Literal["flash_bytes", "ram_bytes"], int]
 
 
 class Target(NamedTuple):
@@ -33,3 +34,12 @@ def find_target(name: str) -> Target:
     if name not in TARGETS:
         raise InputError(f"unknown target '{name}'; {suggestion(name, TARGETS)}")
     return TARGETS[name]
+
+
+def limits_of(target: str | None, flash: int | None, ram: int | None) -> Limits:
+    """The memory that a design may take: what is given, or else what the target leaves for it."""
+    if target and target != "host":
+        part = find_target(target)
+        flash, ram = flash or part.flash - part.reserved_flash, ram or part.ram - part.reserved_ram
+    given: Limits = {"flash_bytes": flash or 0, "ram_bytes": ram or 0}
+    return {key: limit for key, limit in given.items() if limit}

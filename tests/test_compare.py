@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import nncontrol
 from nncontrol.cli import main
-from nncontrol.studies.compare.rivals import fit_feed_forward
+from nncontrol.studies.compare.baselines import fit_feed_forward
 
 
 @pytest.fixture(scope="module")

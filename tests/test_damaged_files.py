@@ -200,7 +200,7 @@ def test_a_sweeps_journal():
         nncontrol.sweep("loop.toml", vary, seeds=3, out="out", progress=interrupt)
     for _ in versions(next(Path("out").glob(".*.part")), damaged):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("nncontrol.reports.sweep.save", lambda *given: None)  # drawing is slow
+            patch.setattr("nncontrol.studies.sweep.Sweep.files", lambda *given: {})  # drawing is slow
             assert nncontrol.sweep("loop.toml", vary, seeds=3, out="out").to_pandas().equals(whole)
 
 

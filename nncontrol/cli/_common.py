@@ -48,12 +48,12 @@ def out_option(help: str, *, required: bool = False) -> Callable[[Any], Any]:
     return click.option("--out", type=click.Path(path_type=Path), metavar="DIR", required=required, help=help)
 
 
-def report(as_json: bool, data: dict[str, Any], text: Callable[[], str]) -> None:
+def report(as_json: bool, data: dict[str, Any], text: str) -> None:
     """Print a command's answer in the form that was asked for."""
     if as_json:
         click.echo(to_json(data), file=click.get_current_context().meta["stdout"], nl=False)
     else:
-        click.echo(text())
+        click.echo(text)
 
 
 def conduct(study: Callable[..., Any], description: str, out: Path | None, files: Sequence[str], as_json: bool) -> Any:
@@ -64,7 +64,7 @@ def conduct(study: Callable[..., Any], description: str, out: Path | None, files
         found = study(progress=progress)
     if out:
         found.save(out)
-    report(as_json, found.summary(), lambda: (f"Written to {out}\n\n" if out else "") + repr(found))
+    report(as_json, found.summary(), (f"Written to {out}\n\n" if out else "") + repr(found))
     return found
 
 

@@ -21,6 +21,6 @@ def command(sources: tuple[str, ...], settings: dict[str, Any], as_json: bool, *
 
     with progress_bar("Checking") as progress:
         result = check(*sources, overrides=settings, progress=progress, **options)
-    report(as_json, result.summary(), lambda: repr(result))
+    report(as_json, result.summary(), repr(result))
     if not result:
         raise SystemExit(1)

@@ -16,9 +16,9 @@ from nncontrol.cli._common import conduct, json_option, out_option, scheduler_op
 @json_option
 def command(scenario: str, out: Path | None, settings: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Say whether the network is worth having, beside fair baselines."""
-    from nncontrol.reports.compare import FILES
-    from nncontrol.studies.compare import compare
+    from nncontrol.studies.compare import Comparison, compare
 
-    study = conduct(partial(compare, scenario, settings, **options), "Running every controller", out, FILES, as_json)
-    if study.controllers[study.name]["diverged"]:
+    study = partial(compare, scenario, settings, **options)
+    found = conduct(study, "Running every controller", out, Comparison.FILES, as_json)
+    if found.controllers[found.name]["diverged"]:
         raise SystemExit(1)

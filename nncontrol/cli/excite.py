@@ -35,4 +35,4 @@ def command(out: Path, as_json: bool, **options: Any) -> None:
         "high": signals.max(),
     }
     summary = f"{len(times):,} samples, from {signals.min():g} to {signals.max():g}"
-    report(as_json, data, lambda: f"Wrote {out}: {summary}. Play it, log the output, then run nncontrol identify.")
+    report(as_json, data, f"Wrote {out}: {summary}. Play it, log the output, then run nncontrol identify.")

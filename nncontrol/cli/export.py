@@ -33,8 +33,6 @@ def command(source: str, out: Path, settings: dict[str, Any], as_json: bool, **o
     """Write C: a scenario's controller, or a network from .npz, .onnx or an identified model."""
     from nncontrol.firmware.export import export
     from nncontrol.firmware.networks import is_network_source
-    from nncontrol.reports.firmware import export_text
-    from nncontrol.reports.network_export import accuracy_text
     from nncontrol.scenario import load
 
     if settings and is_network_source(source):
@@ -42,6 +40,4 @@ def command(source: str, out: Path, settings: dict[str, Any], as_json: bool, **o
     given = {key: value for key, value in options.items() if value not in (None, ())}
     with progress_bar("Training") as progress:
         exported = export(load(source, settings) if settings else source, out, progress=progress, **given)
-    heading, _, rest = export_text(exported, out).partition("\n\n")
-    parts = [heading, accuracy_text(exported), rest] if is_network_source(source) else [heading, rest]
-    report(as_json, exported, lambda: "\n\n".join(parts))
+    report(as_json, exported.summary(), repr(exported))

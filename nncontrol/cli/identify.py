@@ -50,6 +50,6 @@ def command(
         result = identify(records, test=unseen, skip=skip, seed=seed, progress=progress)
     files = [str(path) for path in result.save(out)] if out else []
     closing = f"Wrote {', '.join(files)}" if out else "Add --out MODEL.json to keep the model and see its plot."
-    report(as_json, result.summary() | {"files": files}, lambda: f"{result!r}\n{closing}")
+    report(as_json, result.summary() | {"files": files}, f"{result!r}\n{closing}")
     if not result.usable:
         raise SystemExit(1)

@@ -23,9 +23,9 @@ def _split(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @json_option
 def command(scenario: str, out: Path | None, settings: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Compare online and offline learning on a processor."""
-    from nncontrol.reports.latency import FILES
-    from nncontrol.studies.latency import latency
+    from nncontrol.studies.latency import Latency, latency
 
-    study = conduct(partial(latency, scenario, settings, **options), "Running every mode", out, FILES, as_json)
-    if math.isinf(study.chosen.modes[study.chosen.best]["iae"]):
+    study = partial(latency, scenario, settings, **options)
+    case = conduct(study, "Running every mode", out, Latency.FILES, as_json).chosen
+    if math.isinf(case.modes[case.best]["iae"]):
         raise SystemExit(1)

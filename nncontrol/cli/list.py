@@ -30,7 +30,5 @@ def command(as_json: bool) -> None:
     report(
         as_json,
         {group: [*items] for group, items in groups.items()},
-        lambda: "\n\n".join(
-            table([group, ""], [[f"  {k}", v] for k, v in items.items()]) for group, items in groups.items()
-        ),
+        "\n\n".join(table([group, ""], [[f"  {k}", v] for k, v in items.items()]) for group, items in groups.items()),
     )

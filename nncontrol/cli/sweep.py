@@ -85,6 +85,6 @@ def command(
 
     with progress_bar("Sweeping") as progress:
         result = sweep(load(scenario, settings), _varied(vary, draw), out=out, progress=progress, **options)
-    report(as_json, result.summary(), lambda: f"{result!r}\n\nWritten to {out}")
+    report(as_json, result.summary(), f"{result!r}\n\nWritten to {out}")
     if result.diverged == len(result):
         raise SystemExit(1)

@@ -19,4 +19,4 @@ def command(scenario: str, settings: dict[str, Any], as_json: bool, **options: A
     from nncontrol.studies.tune import tune
 
     tuning = tune(scenario, settings, **{name: value for name, value in options.items() if value is not None})
-    report(as_json, tuning.summary(), lambda: repr(tuning))
+    report(as_json, tuning.summary(), repr(tuning))

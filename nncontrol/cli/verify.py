@@ -15,11 +15,10 @@ from nncontrol.targets import OPTIMISATIONS, TARGETS
 def command(folder: Path, target: str, compiler: str | None, optimisation: str | None, as_json: bool) -> None:
     """Run exported C against the simulation, on this computer or an emulated core."""
     from nncontrol.firmware.verify import verify
-    from nncontrol.reports.firmware import verdict
 
     result = verify(folder, target, compiler=compiler, optimisation=optimisation)
-    report(as_json, result.summary(), lambda: repr(result))
+    report(as_json, result.summary(), repr(result))
     if not result.passed:
         if as_json:
-            click.echo(verdict(result), err=True)
+            click.echo(result.verdict, err=True)
         raise SystemExit(1)

@@ -1,16 +1,17 @@
 """Writes a controller or a network as a folder of C."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from nncontrol import __version__
-from nncontrol.errors import InputError
+from nncontrol.errors import InputError, suggestion
 from nncontrol.files import Content, check_writable, to_json, write_files
 from nncontrol.firmware import stimuli, vectors
+from nncontrol.firmware.export_result import Export
 from nncontrol.firmware.folder import EDITABLE, SELF_TEST, surrounding_files
-from nncontrol.firmware.footprint import limits_of, require_fit
+from nncontrol.firmware.footprint import require_fit
 from nncontrol.firmware.from_network import design_network
 from nncontrol.firmware.from_scenario import design_controller, fitted_to
 from nncontrol.firmware.interface import MANIFEST, NAME_PATTERN, Interface
@@ -18,6 +19,7 @@ from nncontrol.firmware.networks import is_network_source
 from nncontrol.firmware.source import Source
 from nncontrol.firmware.twin import Twin
 from nncontrol.scenario import load
+from nncontrol.targets import limits_of
 
 LONGEST_NAME = 32
 CHECKPOINT_TICKS = 100
@@ -27,6 +29,17 @@ STANDARD_NAMES = re.compile(
     r"|timer|std(int|def|io|lib|bool|arg)|string|strings|math|limits|assert|errno|signal|features|arduino",
     re.IGNORECASE,
 )
+
+
+class NetworkOptions(TypedDict, total=False):
+    scaler: object  # scikit-learn's, that goes before its MLP
+    activation: str
+    input_range: Sequence[float] | Sequence[Sequence[float]]
+    output_range: Sequence[float] | Sequence[Sequence[float]]
+    max_error: float
+    rate: float
+    momentum: float
+    bound: float
 
 
 def export(
@@ -41,13 +54,14 @@ def export(
     flash: int | None = None,
     ram: int | None = None,
     progress: Callable[[float], None] | None = None,
-    **network_options: Any,
-) -> dict[str, Any]:
+    **network_options: Unpack[NetworkOptions],
+) -> Export:
     """Export a scenario's controller, or a network alone, to the folder `out`.
 
     It is refused if it needs more bytes than `flash` and `ram`, which default to the scenario's or the `target`'s.
-    Returns what export.json holds, and under `kept` the files that were left alone because the user edited them.
     """
+    for option in network_options.keys() - NetworkOptions.__annotations__:
+        raise InputError(f"export has no option '{option}'; {suggestion(option, NetworkOptions.__annotations__)}")
     out, is_network = Path(out), is_network_source(source)
     name = _checked_name(("net" if is_network else "ctl") if name is None else name)
     check_writable(out, [MANIFEST, vectors.VECTORS, SELF_TEST, f"src/{name}.c", f"src/{name}.h"])
@@ -55,7 +69,7 @@ def export(
         if untrained:
             raise InputError("--untrained is for a scenario; a network is exported with the weights that it has")
         limits = limits_of(target, flash, ram)
-        design, native, inputs = design_network(source, name, format or "q15", learn, network_options)
+        design, native, inputs = design_network(source, name, format or "q15", learn, dict(network_options))
     else:
         if network_options or learn:
             option = next(iter(network_options), "learn").replace("_", "-")
@@ -94,7 +108,8 @@ def export(
     manifest |= {"title": design.title, "period": design.period, **design.scales, **design.figures}
     files: dict[str, Content] = {**sources, **surrounding_files(design, twin, lively)}
     files |= {vectors.VECTORS: vectors.pack(golden, interface.functions), MANIFEST: to_json(manifest)}
-    return manifest | {"kept": write_files(out, files, editable=EDITABLE)}
+    kept, sizes = write_files(out, files, editable=EDITABLE), interface.estimates
+    return Export(out, sizes["flash_bytes"], sizes["state_bytes"] + sizes["stack_bytes"], kept, manifest)
 
 
 def _checked_name(name: str) -> str:

@@ -11,7 +11,7 @@ from nncontrol.errors import InputError
 from nncontrol.firmware.checkpoint import block_bytes
 from nncontrol.firmware.design import Design
 from nncontrol.firmware.interface import dtype, peak_stack
-from nncontrol.targets import find_target
+from nncontrol.targets import Limits, find_target, limits_of
 
 # Bytes of code for each element that the source reads or writes, and of saved registers and spills in a call.
 CODE_BYTES, FRAME_BYTES = 7, 96
@@ -20,16 +20,6 @@ SAVE_FRAME_BYTES = 32
 MEMORIES = {"flash_bytes": "flash", "ram_bytes": "RAM"}
 
 Estimates = dict[Literal["flash_bytes", "state_bytes", "stack_bytes"], int]
-Limits = dict[Literal["flash_bytes", "ram_bytes"], int]
-
-
-def limits_of(target: str | None, flash: int | None, ram: int | None) -> Limits:
-    """The memory that a design may take: what is given, or else what the target leaves for it."""
-    if target and target != "host":
-        part = find_target(target)
-        flash, ram = flash or part.flash - part.reserved_flash, ram or part.ram - part.reserved_ram
-    given: Limits = {"flash_bytes": flash or 0, "ram_bytes": ram or 0}
-    return {key: limit for key, limit in given.items() if limit}
 
 
 def estimate(design: Design, target: str | None) -> Estimates:

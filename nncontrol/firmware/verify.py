@@ -3,7 +3,6 @@
 import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,44 +14,10 @@ from nncontrol.firmware.boards import Outcome, run_emulated, run_on_host
 from nncontrol.firmware.interface import Call, Interface, dtype, peak_stack, read_interface
 from nncontrol.firmware.toolchains import find_toolchain, require_modules
 from nncontrol.firmware.vectors import Run, read_vectors, tables_in
+from nncontrol.firmware.verification import Verification
 from nncontrol.targets import TARGETS
 
 TICKING = ("step", "forward", "train")
-
-
-@dataclass(frozen=True, repr=False)
-class Verification:
-    """`mismatches` counts the calls, and the entries of tables, that differ; `first_mismatch` says where.
-
-    `functions` has the worst `instructions`, `cycles` and `stack_bytes` seen in each, and the means.
-    `basis` says of each figure whether it is "measured" or "estimated".
-    """
-
-    name: str
-    target: str
-    compiler: str
-    ticks: dict[str, int]
-    mismatches: int
-    first_mismatch: dict[str, Any] | None
-    flash_bytes: int
-    ram_bytes: int
-    state_bytes: int
-    stack_bytes: int
-    functions: dict[str, dict[str, Any]]
-    basis: dict[str, str]
-    exceeded: dict[str, int]  # the limits on memory that it is beyond
-
-    @property
-    def passed(self) -> bool:
-        return not self.mismatches and not self.exceeded
-
-    def summary(self) -> dict[str, Any]:
-        return {"version": 1, "passed": self.passed, **asdict(self)}
-
-    def __repr__(self) -> str:
-        from nncontrol.reports.firmware import verify_text
-
-        return verify_text(self)
 
 
 def verify(

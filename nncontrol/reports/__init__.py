@@ -1,1 +1,1 @@
-"""Plots and tables. Nothing else imports matplotlib."""
+"""Tables, figures, HTML and CSV. They know nothing of control."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncontrol.files import to_json
+from nncontrol.reports.figures import png
 from nncontrol.reports.tables import cell
 
 if TYPE_CHECKING:
@@ -52,8 +53,6 @@ def _prepared(part: "Part") -> tuple[str, Any]:
         return "table", Table(part.header, [[cell(value) for value in row] for row in part.rows])
     if isinstance(part, Details):
         return "details", Details(part.caption, to_json(part.data))
-    from nncontrol.reports.figures import png
-
     return "image", base64.b64encode(part if isinstance(part, bytes) else png(part)).decode()
 
 

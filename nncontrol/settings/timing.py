@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from nncontrol.compiler.program import Arithmetic
 from nncontrol.errors import suggestion
 from nncontrol.settings.section import AnyCase, Interval, Seconds, Section
-from nncontrol.targets import TARGETS
+from nncontrol.targets import TARGETS, Limits, limits_of
 
 MAX_TASKS = 64
 FLASH_HERTZ = 24e6  # how fast flash can be read, as on an STM32F1 or G0
@@ -75,9 +75,12 @@ class Cpu(Section):
         return self.clock or (TARGETS[self.target].clock if self.target else None)
 
     @property
+    def limits(self) -> Limits:
+        return limits_of(self.target, self.flash, self.ram)
+
+    @property
     def usable_ram(self) -> int | None:
-        """The bytes that were given, or else what the target leaves."""
-        return self.ram or (TARGETS[self.target].ram - TARGETS[self.target].reserved_ram if self.target else None)
+        return self.limits.get("ram_bytes")
 
     @property
     def flash_wait_states(self) -> int:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from nncontrol.errors import InputError
 from nncontrol.parallel.job import Job
 from nncontrol.parallel.spread import spread
 from nncontrol.scenario import Scenario
 
+MAX_SEEDS = 1000
 Answer = TypeVar("Answer")
 
 
@@ -24,6 +26,13 @@ def run_each(
     """
     job = Job(_Variants(measure, scenario), variants, scenario.settings.ticks, scenario.files)
     return spread(job, scheduler, progress)
+
+
+def seed_range(scenario: Scenario, count: int, most: int = MAX_SEEDS) -> range:
+    """Counting up from the scenario's own."""
+    if not 1 <= count <= most:
+        raise InputError(f"seeds: give from 1 to {most:,}, not {count}")
+    return range(scenario.settings.seed, scenario.settings.seed + count)
 
 
 class _Variants:

@@ -12,7 +12,7 @@ from nncontrol.scenario import Scenario
 from nncontrol.settings.expect import MAX_SEEDS
 from nncontrol.settings.reading import read_toml, validate
 from nncontrol.settings.section import Section
-from nncontrol.studies.check.figures import GAP, STATISTICS, Figures, Run, summarised
+from nncontrol.studies.check.figures import GAP, STATISTICS, Figures, SeedFigures, summarised
 
 SUFFIX = ".baseline.toml"
 MARK = "# Recorded by `nncontrol check --update`."
@@ -86,7 +86,7 @@ def _negligible(kind: str, scenario: Scenario) -> float:
     }.get(kind, error)
 
 
-def recorded(runs: list[Run], nudged: list[Figures]) -> Baseline:
+def recorded(runs: list[SeedFigures], nudged: list[Figures]) -> Baseline:
     figures = summarised(runs)
 
     def spread(name: str) -> float:

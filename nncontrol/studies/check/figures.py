@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nncontrol.errors import InputError
 from nncontrol.scenario import Scenario
@@ -16,14 +16,14 @@ STATISTICS: dict[str, Callable[[list[float]], float]] = {"median": statistics.me
 GAP = "fixed_point_gap"
 
 
-class Run(NamedTuple):
+class SeedFigures(NamedTuple):
     seed: int
     figures: dict[str, float]
     divergence: str | None
     usual_error: float | None = None  # before the first event
 
 
-def measure(scenario: Scenario, *, gap: bool, usual_errors: Mapping[int, float] | None = None) -> Run:
+def measure(scenario: Scenario, *, gap: bool, usual_errors: Mapping[int, float] | None = None) -> SeedFigures:
     """With `gap` it runs again in the other arithmetic. `usual_errors` are the baseline's, by seed."""
     settings = scenario.settings
     simulation = Simulation(scenario, trace=False)
@@ -37,7 +37,7 @@ def measure(scenario: Scenario, *, gap: bool, usual_errors: Mapping[int, float] 
             raise InputError(f"expect.windows.{name}: holds no tick of a run of {settings.duration:g} s")
     result = simulation.run()
     if result.divergence:
-        return Run(settings.seed, {}, str(result.divergence))
+        return SeedFigures(settings.seed, {}, str(result.divergence))
     figures = _held(result.metrics) | steps.figures(0, settings.ticks)
     # Tracking better before the event must not raise the bar for recovering from it.
     yardstick = max(profile.usual_error, (usual_errors or {}).get(settings.seed, 0.0))
@@ -51,7 +51,7 @@ def measure(scenario: Scenario, *, gap: bool, usual_errors: Mapping[int, float] 
         within = _held(window.metrics()) | steps.figures(window.first, window.end)
         figures |= {f"{name}.{figure}": value for figure, value in within.items()}
     figures = {name: math.inf if math.isnan(value) else value for name, value in figures.items()}
-    return Run(settings.seed, figures, None, None if recovery is None else profile.usual_error)
+    return SeedFigures(settings.seed, figures, None, None if recovery is None else profile.usual_error)
 
 
 def _held(metrics: Mapping[str, float]) -> dict[str, float]:
@@ -66,14 +66,10 @@ def _gap(scenario: Scenario, iae: float) -> float:
     return math.inf if other.divergence else abs(fixed - floating) / max(floating, math.ulp(0))
 
 
-def summarised(runs: Sequence[Run]) -> Figures:
+def summarised(runs: Sequence[SeedFigures]) -> Figures:
     names = dict.fromkeys(name for run in runs for name in run.figures)
     return {
         (name, statistic): float(function([run.figures[name] for run in runs if name in run.figures]))
         for name in names
         for statistic, function in STATISTICS.items()
     }
-
-
-def seeds_of(scenario: Scenario, count: int) -> list[dict[str, Any]]:
-    return [{"seed": scenario.settings.seed + i} for i in range(count)]

@@ -11,12 +11,12 @@ import numpy as np
 
 from nncontrol.errors import InputError
 from nncontrol.files import write_atomically
-from nncontrol.reports import check as reports
 from nncontrol.scenario import Scenario, built_in_scenarios, load
 from nncontrol.settings.reading import read_toml
 from nncontrol.studies.check.baseline import SUFFIX, Baseline, baseline_path, read_baseline, recorded
-from nncontrol.studies.check.figures import GAP, Figures, Run, measure, seeds_of, summarised
-from nncontrol.studies.check.result import Check, Row, Verdict
+from nncontrol.studies.check.figures import GAP, Figures, SeedFigures, measure, summarised
+from nncontrol.studies.check.result import Check, refuse_foreign_files, save
+from nncontrol.studies.check.verdict import Row, Verdict
 from nncontrol.studies.derived import derived_settings
 from nncontrol.studies.runs import run_each
 
@@ -57,7 +57,7 @@ def check(
         raise InputError(
             f"{', '.join(unheld)}: nothing to check; give limits in [expect], or record a baseline with --update"
         )
-    reports.refuse_foreign_files(Path(out) if out else None, Path(junit) if junit else None)
+    refuse_foreign_files(Path(out) if out else None, Path(junit) if junit else None)
 
     result, new = Check([]), {}
     told = progress and (lambda part: progress((len(result.verdicts) + part) / len(scenarios)))
@@ -73,7 +73,7 @@ def check(
             new[verdict.recorded] = baseline
     for path, baseline in new.items():
         write_atomically(path, baseline.text())
-    reports.save(result, Path(out or FAILURES), report=bool(out), junit=Path(junit) if junit else None)
+    save(result, Path(out or FAILURES), report=bool(out), junit=Path(junit) if junit else None)
     return result
 
 
@@ -120,13 +120,13 @@ def _scenarios_in(folder: Path) -> Iterator[Path]:
 
 
 def _judge(
-    name: str, scenario: Scenario, old: Baseline | None, update: bool, run: Callable[..., Iterator[Run]]
+    name: str, scenario: Scenario, old: Baseline | None, update: bool, run: Callable[..., Iterator[SeedFigures]]
 ) -> tuple[Verdict, Baseline | None]:
     """The verdict, and the baseline to record. A baseline is compared over as many seeds as it was recorded with."""
     started, expect = time.perf_counter(), scenario.settings.expect
     held, limits = None if update else old, expect.limits()
     gap = any(figure == GAP for figure, _ in limits) or bool(held and GAP in held.figures)
-    seeds = seeds_of(scenario, max(expect.seeds, held.seeds if held else 0))
+    seeds = [{"seed": scenario.settings.seed + i} for i in range(max(expect.seeds, held.seeds if held else 0))]
     usual_errors = dict(enumerate(held.usual_errors if held else [], scenario.settings.seed))
     runs = list(run(functools.partial(measure, gap=gap, usual_errors=usual_errors), scenario, seeds))
     worst = max(runs, key=lambda run: run.figures.get("iae", np.inf))

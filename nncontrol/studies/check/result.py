@@ -1,69 +1,22 @@
-"""What `check` finds."""
+"""A check as text, HTML, JUnit XML and plots of what failed."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+from xml.etree import ElementTree
 
-from nncontrol.scenario import Scenario
+from nncontrol.errors import InputError
+from nncontrol.files import Content, check_writable, remove_files, to_json, write_atomically, write_files
+from nncontrol.reports import html
+from nncontrol.studies.check.verdict import Row, Verdict, headline, notes, picture, table_of, text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
-
-
-class Row(NamedTuple):
-    """One figure against the tighter of its limits. `now` is None if it can no longer be measured."""
-
-    figure: str
-    statistic: str
-    was: float | None
-    now: float | None
-    limit: float | None
-    source: str | None  # of the limit: expect or baseline
-
-    @property
-    def passed(self) -> bool:
-        return self.limit is None or (self.now is not None and self.now <= self.limit)
-
-
-@dataclass
-class Verdict:
-    """On one scenario."""
-
-    name: str
-    scenario: Scenario
-    seeds: int
-    worst_seed: int
-    seconds: float
-    rows: list[Row] = field(default_factory=list)
-    divergence: str | None = None
-    notes: list[str] = field(default_factory=list)
-    recorded: Path | None = None
-    plot: Path | None = None
-    picture: bytes | None = field(default=None, repr=False)
-
-    @property
-    def failures(self) -> list[Row]:
-        return [row for row in self.rows if not row.passed]
-
-    @property
-    def passed(self) -> bool:
-        return not self.divergence and not self.failures
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "passed": self.passed,
-            "seeds": self.seeds,
-            "worst_seed": self.worst_seed,
-            "diverged": self.divergence,
-            "figures": [row._asdict() | {"passed": row.passed} for row in self.rows],
-            "notes": self.notes,
-            "recorded": self.recorded and str(self.recorded),
-            "plot": self.plot and str(self.plot),
-            **self.scenario.provenance(),
-        }
+FILES = ("check.json", "report.html")
+JUNIT_MARK = b'<testsuites name="nncontrol"'
 
 
 @dataclass(repr=False)
@@ -75,6 +28,11 @@ class Check:
     @property
     def passed(self) -> bool:
         return all(verdict.passed for verdict in self.verdicts)
+
+    @property
+    def title(self) -> str:
+        failed, total = sum(not verdict.passed for verdict in self.verdicts), len(self.verdicts)
+        return f"{failed} of {total} failed" if failed else f"{total} of {total} passed"
 
     def __bool__(self) -> bool:
         return self.passed
@@ -91,11 +49,70 @@ class Check:
         return pandas.DataFrame(rows, columns=["scenario", *Row._fields, "passed"])
 
     def __repr__(self) -> str:
-        from nncontrol.reports.check import text
-
-        return text(self)
+        return "\n".join([*map(text, self.verdicts), "", self.title])
 
     def _repr_html_(self) -> str:
-        from nncontrol.reports import check, html
+        return html.fragment(self.title, parts(self))
 
-        return html.fragment(check.title(self), check.parts(self))
+
+def parts(check: Check) -> list["html.Part"]:
+    found: list[html.Part] = []
+    for verdict in sorted(check.verdicts, key=lambda verdict: verdict.passed):
+        found += [html.Heading(headline(verdict)), *([table_of(verdict.rows)] if verdict.rows else []), *notes(verdict)]
+        if verdict.picture or len(check.verdicts) == 1:
+            found.append(verdict.picture or picture(verdict))
+        found.append(html.Details("To repeat it", verdict.scenario.provenance()))
+    return found
+
+
+def junit_xml(check: Check) -> bytes:
+    def clean(words: str) -> str:
+        return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", words)  # XML cannot hold these
+
+    failed, seconds = sum(not each.passed for each in check.verdicts), sum(each.seconds for each in check.verdicts)
+    totals = {"tests": str(len(check.verdicts)), "failures": str(failed), "errors": "0", "time": f"{seconds:.3f}"}
+    root = ElementTree.Element("testsuites", {"name": "nncontrol"} | totals)
+    suite = ElementTree.SubElement(root, "testsuite", {"name": "nncontrol check"} | totals)
+    for verdict in check.verdicts:
+        names = {"classname": "nncontrol.check", "name": clean(verdict.name), "time": f"{verdict.seconds:.3f}"}
+        case = ElementTree.SubElement(suite, "testcase", names)
+        if not verdict.passed:
+            over = ", ".join(dict.fromkeys(row.figure for row in verdict.failures))
+            message = clean(verdict.divergence or f"over the limit: {over}")
+            ElementTree.SubElement(case, "failure", message=message).text = clean(text(verdict))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
+
+
+def refuse_foreign_files(out: Path | None, junit: Path | None) -> None:
+    if out:
+        check_writable(out, FILES)
+    if junit and junit.exists():
+        with junit.open("rb") as file:
+            start = file.read(200)
+        if start and JUNIT_MARK not in start:
+            raise InputError(f"{junit} was not written by nncontrol; move it away or choose another name")
+
+
+def save(check: Check, folder: Path, *, report: bool, junit: Path | None) -> None:
+    files: dict[str, Content] = {}
+    for number, verdict in enumerate(check.verdicts, 1):
+        if not verdict.passed:
+            stem = verdict.scenario.name
+            name = f"{stem}.png" if f"{stem}.png" not in files else f"{stem}-{number}.png"
+            verdict.plot, verdict.picture = folder / name, picture(verdict)
+            files[name] = verdict.picture
+    passed = {f"{verdict.scenario.name}.png" for verdict in check.verdicts} - files.keys()
+    remove_files(folder, passed, ("", "check.json"))
+    if junit:
+        write_atomically(junit, junit_xml(check))
+    if report:
+        page = html.page(f"nncontrol check: {check.title}", parts(check))
+        files |= {"check.json": to_json(check.summary()), "report.html": page}
+    if files:
+        # A plot that cannot be replaced must not hide the verdict behind an error.
+        kept = write_files(folder, files, editable=files.keys() - FILES)
+        for verdict in check.verdicts:
+            if verdict.plot and verdict.plot.name in kept:
+                verdict.notes.append(f"{verdict.plot} was not written by nncontrol, so it was left as it is.")
+                verdict.plot = None

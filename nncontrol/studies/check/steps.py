@@ -2,14 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.metrics import Chunk
-
-if TYPE_CHECKING:
-    from nncontrol.simulation.loop import Simulation
 
 SHORTEST_HOLD = 5  # ticks; a set point that moves sooner is a ramp or a wave
 SMALLEST_SHARE = 0.25  # of the largest step; after a smaller one, noise would pass for overshoot
@@ -28,7 +25,7 @@ class Step:
 class StepResponses:
     """Every step that each output was asked to make. The first is from wherever the output starts."""
 
-    def __init__(self, simulation: "Simulation", band: float) -> None:
+    def __init__(self, simulation: Simulation, band: float) -> None:
         self.band, self.settings = band, simulation.system.settings
         output = simulation.system.plant.output
         self.smallest = SMALLEST_STEP * (output.high - output.low)

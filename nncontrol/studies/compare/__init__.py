@@ -1,5 +1,6 @@
 """A controller beside fair baselines."""
 
-from nncontrol.studies.compare.study import Comparison, compare
+from nncontrol.studies.compare.result import Comparison
+from nncontrol.studies.compare.study import compare
 
 __all__ = ["Comparison", "compare"]

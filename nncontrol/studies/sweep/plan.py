@@ -77,7 +77,7 @@ class Plan(Sequence[dict[str, Any]]):
                 yield first | {key: value}
 
 
-class Runs(Sequence[dict[str, Any]]):
+class PlannedRuns(Sequence[dict[str, Any]]):
     """Some of a plan's runs, as overrides for a scenario that has the `derived` settings."""
 
     def __init__(self, plan: Plan, runs: range, derived: Mapping[str, Any]) -> None:

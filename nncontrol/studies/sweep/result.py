@@ -1,78 +1,32 @@
-"""What a sweep finds."""
+"""A sweep as a table and a summary."""
 
 import dataclasses
-import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nncontrol.scenario import Scenario
+from nncontrol.reports import html
+from nncontrol.reports.report import Report
+from nncontrol.reports.tables import table
 from nncontrol.studies.sweep.journal import label
-from nncontrol.studies.sweep.plan import Plan, keeping
+from nncontrol.studies.sweep.outcome import Outcome
+from nncontrol.studies.tune import assignment
+from nncontrol.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
+BEST_SHOWN, WORST_SHOWN = 5, 3
 
 
-@dataclasses.dataclass(repr=False)
-class Sweep:
-    """`figures` has an array for each metric, with an element for each run; a run that diverged has NaN."""
-
-    scenario: Scenario
-    plan: Plan
-    metric: str  # that settings are ranked by
-    figures: dict[str, np.ndarray]
-    derived: dict[str, Any]  # the keys that the scenario left open, such as its PID, as all the runs have them
-    retuned: bool  # whether each setting derived its own instead
-    resumed: int = 0  # runs that an interrupted sweep had finished
-
-    def __len__(self) -> int:
-        return len(self.plan)
-
+class Sweep(Outcome, Report):
     @property
-    def diverged(self) -> int:
-        return int(self.figures["diverged"].sum())
-
-    def by_setting(self, metric: str) -> np.ndarray:
-        """A row for each setting and a column for each seed. A run that diverged is infinitely bad."""
-        values = self.figures[metric].reshape(self.plan.settings, -1)
-        return np.where(np.isnan(values), np.inf, values)
-
-    @functools.cached_property
-    def ranking(self) -> np.ndarray:
-        """The settings' numbers, best first: by how many seeds diverged, and then by the median."""
-        return np.lexsort((np.median(self.by_setting(self.metric), axis=1), self.by_setting("diverged").sum(axis=1)))
-
-    def ranked(self, place: int) -> dict[str, Any]:
-        number, seeds = int(self.ranking[place]), len(self.plan.seeds)
-        runs = slice(number * seeds, (number + 1) * seeds)
-        values = np.nan_to_num(self.figures[self.metric][runs], nan=np.inf, posinf=np.inf)
-        return {
-            "settings": self.labels(number),
-            "median": float(np.median(values)),
-            "worst": float(values.max()),
-            "worst_seed": self.plan.seeds[int(values.argmax())],
-            "diverged": int(self.figures["diverged"][runs].sum()),
-        }
-
-    def labels(self, number: int) -> dict[str, Any]:
-        """A setting's values as numbers or text."""
-        return {key: label(value) for key, value in self.plan.setting(number).items()}
-
-    @property
-    def best(self) -> dict[str, Any]:
-        """As overrides for `load`."""
-        return self._overrides(0)
-
-    @property
-    def worst(self) -> dict[str, Any]:
-        return self._overrides(-1)
-
-    def _overrides(self, place: int) -> dict[str, Any]:
-        return self.derived | keeping(self.derived, self.plan.setting(int(self.ranking[place])))
+    def title(self) -> str:
+        settings, seeds = counted(self.plan.settings, "setting"), counted(len(self.plan.seeds), "seed")
+        return f"{self.scenario.name}: {counted(len(self), 'run')} ({settings}, {seeds})"
 
     def summary(self) -> dict[str, Any]:
         """What sweep.json holds: the outcome, and all that is needed to repeat it."""
@@ -110,16 +64,36 @@ class Sweep:
         return frame.astype({"diverged": int, "ticks": int})
 
     def plot(self) -> "Figure":
-        from nncontrol.reports.sweep_plot import draw
+        from nncontrol.studies.sweep.plot import draw
 
-        return draw(self)
+        return draw(self, self.title)
 
     def __repr__(self) -> str:
-        from nncontrol.reports.sweep import text
+        return "\n\n".join(filter(None, [self.title, table(*_ranking(self)), "\n".join(_notes(self))]))
 
-        return text(self)
+    def _parts(self, picture: "html.Part") -> list["html.Part"]:
+        return [_ranking(self), *_notes(self), picture, html.Details("To repeat it", self.summary())]
 
-    def _repr_html_(self) -> str:
-        from nncontrol.reports import html, sweep
 
-        return html.fragment(sweep.title(self), sweep.parts(self, self.plot()))
+def _ranking(sweep: Outcome) -> html.Table:
+    count, several = sweep.plan.settings, len(sweep.plan.seeds) > 1
+    shown = {"median": f"median {sweep.metric}", "worst": f"worst {sweep.metric}", "worst_seed": "worst seed"}
+    shown = (shown if several else {"median": sweep.metric}) | ({"diverged": "diverged"} if sweep.diverged else {})
+    names = {count - 1: "worst", 0: "best"} if count > 1 and sweep.diverged < len(sweep) else {}
+    rows = []
+    for place in sorted({*range(count)[:BEST_SHOWN], *range(count)[-WORST_SHOWN:]}):
+        found = sweep.ranked(place)
+        figures = [None if found[name] == math.inf else found[name] for name in shown]
+        rows.append([names.get(place, f"{place + 1:,}" * (count > 1)), *found["settings"].values(), *figures])
+    return html.Table(["", *sweep.plan.keys, *shown.values()], rows)
+
+
+def _notes(sweep: Outcome) -> list[str]:
+    notes = [f"{sweep.diverged:,} of the runs diverged."] if sweep.diverged else []
+    if sweep.derived:
+        unvaried = ", except where varied" * any(key.startswith(tuple(sweep.derived)) for key in sweep.plan.keys)
+        lines = (assignment(key, value) for key, value in sweep.derived.items())
+        notes += [f"Worked out once for the scenario as written, and the same in every run{unvaried}:", *lines]
+    if sweep.retuned:
+        notes.append("Where a setting gives no gains, it has a PID tuned for it.")
+    return notes + ([f"Carried on after {sweep.resumed:,} finished runs."] if sweep.resumed else [])

@@ -12,16 +12,16 @@ import numpy as np
 
 from nncontrol.errors import InputError, suggestion
 from nncontrol.files import check_writable, to_json, write_files
-from nncontrol.reports import sweep as reports
 from nncontrol.reports.csv_text import numbers_csv
 from nncontrol.scenario import Scenario, load
 from nncontrol.studies.derived import derived_settings
-from nncontrol.studies.runs import run_each
+from nncontrol.studies.runs import run_each, seed_range
 from nncontrol.studies.sweep.inputs import digest_of_code, digest_of_data, variants
 from nncontrol.studies.sweep.journal import Journal
-from nncontrol.studies.sweep.plan import MAX_RUNS, Between, Plan, Runs, listed
+from nncontrol.studies.sweep.plan import MAX_RUNS, Between, Plan, PlannedRuns, listed
 from nncontrol.studies.sweep.result import Sweep
 
+FILES = ("runs.csv", "sweep.json", "plot.png", "report.html")
 RETUNE = "--retune tunes for each setting"
 REPEATS_WITHIN = 1e-6  # another processor rounds the last digits otherwise
 
@@ -50,7 +50,7 @@ def sweep(
     if out is None and traces:
         raise InputError("traces are written to files, so they need a folder in `out`")
     if out is not None:
-        check_writable(Path(out), reports.FILES)
+        check_writable(Path(out), FILES)
     derived = {} if retune else _derived(scenario, plan, scheduler)
     result = Sweep(load(scenario, derived), plan, metric, {}, derived, retune)
     current = result.scenario.with_settings({})  # with its data files as they are now, as other processes read them
@@ -66,7 +66,7 @@ def sweep(
                 journal.discard()
             raise InputError("a file that the scenario reads changed during the sweep, so run it again")
         if journal:
-            reports.save(result, journal.folder, journal.content())
+            write_files(journal.folder, {FILES[0]: journal.content(), **result.files(FILES[1:])})
     return result
 
 
@@ -95,9 +95,7 @@ def _derived(scenario: Scenario, plan: Plan, scheduler: str | None) -> dict[str,
 
 def _seeds(scenario: Scenario, varied: Any, count: int) -> Sequence[int]:
     if varied is None:
-        if not 1 <= count <= MAX_RUNS:
-            raise InputError(f"seeds: give from 1 to {MAX_RUNS:,}, not {count}")
-        return range(scenario.settings.seed, scenario.settings.seed + count)
+        return seed_range(scenario, count, MAX_RUNS)
     if count != 1:
         raise InputError("give either a number of seeds or a list of them, not both")
     return [scenario.with_settings({"seed": seed}).settings.seed for seed in listed("seed", varied)]
@@ -125,7 +123,7 @@ def _resume(result: Sweep, journal: Journal, scenario: Scenario, scheduler: str 
 def _repeats(result: Sweep, scenario: Scenario, scheduler: str | None) -> bool:
     """Whether the first and last finished runs still give their rows: a file opened during a run is in no digest."""
     runs = range(0, result.resumed, max(result.resumed - 1, 1))
-    again = run_each(_measure, scenario, Runs(result.plan, runs, result.derived), scheduler=scheduler)
+    again = run_each(_measure, scenario, PlannedRuns(result.plan, runs, result.derived), scheduler=scheduler)
     now = [[figures.get(name, math.nan) for name in result.figures] for figures, _ in again]
     then = [[column[run] for column in result.figures.values()] for run in runs]
     return np.allclose(now, then, rtol=REPEATS_WITHIN, atol=0, equal_nan=True)
@@ -146,14 +144,14 @@ def _run(
     progress: Callable[[float], None] | None,
 ) -> None:
     plan = result.plan
-    remainder = Runs(plan, range(result.resumed, len(plan)), result.derived)
+    remainder = PlannedRuns(plan, range(result.resumed, len(plan)), result.derived)
     answers: Any = run_each(functools.partial(_measure, trace=traces), scenario, remainder, scheduler=scheduler)
     with contextlib.closing(answers):
         for run, (figures, trace) in enumerate(answers, result.resumed):
             if not result.figures:
                 _make_columns(result, list(figures))
                 if journal:
-                    journal.clear_earlier(reports.FILES)
+                    journal.clear_earlier(FILES)
                     journal.append([*plan.keys, "seed", *figures])
             values = [figures.get(name, math.nan) for name in result.figures]
             for column, value in zip(result.figures.values(), values, strict=True):

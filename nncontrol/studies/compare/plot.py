@@ -1,21 +1,16 @@
 """The picture of a comparison: each controller's error through the run, and every seed against the PID."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
-from nncontrol.reports.compare import judged, title
 from nncontrol.reports.figures import plain, stacked_axes
-
-if TYPE_CHECKING:
-    from nncontrol.studies.compare import Comparison
+from nncontrol.studies.compare.outcome import Outcome
 
 
-def draw(study: "Comparison") -> Figure:
+def draw(study: Outcome, title: str) -> Figure:
     figure, (through, seeds) = stacked_axes(2, height=3, sharex=False)
-    figure.suptitle(plain(title(study).replace(" (worst)", "")), x=0.01, ha="left")
+    figure.suptitle(plain(title), x=0.01, ha="left")
     for i, (name, runs) in enumerate(study.runs.items()):
         colour = "0.3" if name == "pid" else f"C{i}"
         history = 100 * np.median([run.history for run in runs], axis=0)
@@ -30,7 +25,7 @@ def draw(study: "Comparison") -> Figure:
     through.set_ylim(bottom=0)
     through.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     seeds.set_yticks(range(len(study.runs)), [plain(name) for name in study.runs])
-    seeds.set(xlabel=f"IAE {judged(study)} against the PID's: a dot for each seed that did not diverge", xscale="log")
+    seeds.set(xlabel=f"IAE {study.judged} against the PID's: a dot for each seed that did not diverge", xscale="log")
     seeds.set_xlim(min(seeds.get_xlim()[0], 0.45), max(seeds.get_xlim()[1], 1.1))
     seeds.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=StrMethodFormatter("{x:g}"))
     seeds.tick_params(axis="x", which="minor", labelbottom=False)

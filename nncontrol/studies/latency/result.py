@@ -1,18 +1,21 @@
 """The comparison of learning modes as tables, a sentence and files."""
 
 import math
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nncontrol.files import to_json, write_files
 from nncontrol.firmware.footprint import MEMORIES, excess
 from nncontrol.reports import html
+from nncontrol.reports.report import SavableReport
 from nncontrol.reports.tables import cell, duration, table
+from nncontrol.scenario import Scenario
+from nncontrol.studies.latency.outcome import MODES, WORTH_HAVING, Case, ModeFigures
 
 if TYPE_CHECKING:
-    from nncontrol.studies.latency import Case, Latency
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-FILES = ("latency.json", "latency.png", "report.html")
+FORMAT_VERSION = 1
 HEADER = ("", "delay (worst)", "update", "recovery", "load", "misses", "RAM", "IAE after (spread)")
 ADVICE = {
     "online": "Use online learning",
@@ -23,19 +26,81 @@ ADVICE = {
 }
 
 
+@dataclass(repr=False)
+class Latency(SavableReport):
+    FILES = ("latency.json", "latency.png", "report.html")
+
+    scenario: Scenario
+    seeds: int
+    cases: list[Case]
+    assumptions: list[str]
+
+    @property
+    def modes(self) -> dict[str, ModeFigures]:
+        """Those of the first processor."""
+        return self.cases[0].modes
+
+    @property
+    def chosen(self) -> Case:
+        """The slowest processor that does about as well as any."""
+        highest = max(case.standing(case.best) for case in self.cases)
+        able = [case for case in self.cases if case.standing(case.best) == highest]
+        lowest = min(case.modes[case.best]["iae"] for case in able)
+        good = [case for case in able if case.modes[case.best]["iae"] <= WORTH_HAVING * lowest]
+        return min(good, key=lambda case: case.clock or 0)
+
+    @property
+    def title(self) -> str:
+        return f"{self.scenario.name}: learning modes, median of {self.seeds} seeds"
+
+    @property
+    def verdict(self) -> str:
+        return _verdict(self.chosen)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "version": FORMAT_VERSION,
+            **self.cases[0].summary(),
+            "seeds": self.seeds,
+            "verdict": self.verdict,
+            "assumptions": self.assumptions,
+            "cases": [case.summary() for case in self.cases],
+            **self.scenario.provenance(),
+        }
+
+    def to_pandas(self) -> "DataFrame":
+        """A row for each mode on each processor."""
+        import pandas
+
+        return pandas.DataFrame(
+            {"target": c.target, "clock": c.clock, "mode": mode, **c.modes[mode]} for c in self.cases for mode in MODES
+        )
+
+    def plot(self) -> "Figure":
+        from nncontrol.studies.latency.plot import draw
+
+        return draw(self.chosen, self.scenario.settings.period, f"{self.title}, with {processor(self.chosen)}")
+
+    def __repr__(self) -> str:
+        tables = [f"With {processor(case)}:\n{table(HEADER, rows(case))}" for case in self.cases]
+        return "\n\n".join(filter(None, [self.title, *tables, "\n".join(self.assumptions), self.verdict]))
+
+    def _parts(self, picture: "html.Part") -> list["html.Part"]:
+        parts: list[html.Part] = [self.verdict, *self.assumptions]
+        for case in self.cases:
+            parts += [html.Heading(processor(case)), html.Table(HEADER, rows(case))]
+        return [*parts, picture, html.Details("To repeat it", self.scenario.provenance())]
+
+
 def frequency(clock: float) -> str:
     return f"{clock / 1e6:g} MHz" if clock >= 1e6 else f"{clock / 1e3:g} kHz"
 
 
-def processor(case: "Case") -> str:
+def processor(case: Case) -> str:
     return f"{case.target} at {frequency(case.clock)}" if case.target and case.clock else "the given execution times"
 
 
-def title(study: "Latency") -> str:
-    return f"{study.scenario.name}: learning modes, median of {study.seeds} seeds"
-
-
-def rows(case: "Case") -> list[list[str]]:
+def rows(case: Case) -> list[list[str]]:
     changes = bool(case.runs["frozen"][0].profile.event)
     return [
         [
@@ -53,8 +118,7 @@ def rows(case: "Case") -> list[list[str]]:
     ]
 
 
-def verdict(study: "Latency") -> str:
-    case = study.chosen
+def _verdict(case: Case) -> str:
     if not case.modes[case.best]["fits"]:
         return f"No mode fits the memory with {processor(case)}: even with frozen weights it {_lack(case, 'frozen')}."
     sentences, larger = [_advice(case)], case.best_with_more_memory
@@ -63,14 +127,14 @@ def verdict(study: "Latency") -> str:
     return " ".join([*sentences, f"This assumes {case.build}."])
 
 
-def _lack(case: "Case", mode: str) -> str:
+def _lack(case: Case, mode: str) -> str:
     figures = case.modes[mode]
-    memory: Any = figures | {"state_bytes": figures["ram_bytes"]}
+    memory: Any = {**figures, "state_bytes": figures["ram_bytes"]}
     key, needed = next(iter(excess(memory, case.limits).items()))
     return f"needs {needed:,} bytes of {MEMORIES[key]} where {case.limits[key]:,} are free"
 
 
-def _advice(case: "Case") -> str:
+def _advice(case: Case) -> str:
     best, frozen = case.modes[case.best], case.modes["frozen"]
     if math.isinf(best["iae"]):
         return f"No mode will do with {processor(case)}: the loop diverges in all that fit."
@@ -83,7 +147,7 @@ def _advice(case: "Case") -> str:
     return f"{ADVICE[case.best]} with {processor(case)}: {gain}, and {_clock_needed(best)}."
 
 
-def _clock_needed(figures: dict[str, Any]) -> str:
+def _clock_needed(figures: ModeFigures) -> str:
     if math.isinf(figures["speed_needed"]):
         return "the other tasks can leave no time to guarantee the deadlines at any clock"
     if figures["slowest_clock"] is None:
@@ -92,22 +156,3 @@ def _clock_needed(figures: dict[str, Any]) -> str:
     return (
         f"the slowest clock that meets the deadlines is {frequency(math.ceil(figures['slowest_clock'] / unit) * unit)}"
     )
-
-
-def text(study: "Latency") -> str:
-    tables = [f"With {processor(case)}:\n{table(HEADER, rows(case))}" for case in study.cases]
-    return "\n\n".join(filter(None, [title(study), *tables, "\n".join(study.assumptions), verdict(study)]))
-
-
-def parts(study: "Latency", picture: Any) -> list["html.Part"]:
-    tables = [part for case in study.cases for part in (html.Heading(processor(case)), html.Table(HEADER, rows(case)))]
-    repeat = html.Details("To repeat it", study.scenario.provenance())
-    return [verdict(study), *study.assumptions, *tables, picture, repeat]
-
-
-def save(study: "Latency", folder: Path) -> None:
-    from nncontrol.reports.figures import png
-
-    picture = png(study.plot())
-    contents = (to_json(study.summary()), picture, html.page(title(study), parts(study, picture)))
-    write_files(folder, dict(zip(FILES, contents, strict=True)))

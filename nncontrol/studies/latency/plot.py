@@ -1,7 +1,6 @@
 """The picture of the learning modes: error after the change, latency against error, and the schedule."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,12 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from nncontrol.reports.figures import plain, style
-from nncontrol.reports.latency import processor, title
 from nncontrol.simulation import cpu
 from nncontrol.simulation.schedule import Schedule
-
-if TYPE_CHECKING:
-    from nncontrol.studies.latency import Case, Latency
+from nncontrol.studies.latency.outcome import Case
 
 POINTS = 40
 WIDE_SPREAD = 10
@@ -22,13 +18,12 @@ CHART_TICKS = 4
 WORK_COLOURS = {"step": "#1f4e79", "learn": "#e8a33d"}
 
 
-def draw(study: "Latency") -> Figure:
+def draw(case: Case, period: float, title: str) -> Figure:
     figure = Figure(figsize=(11, 7.2), layout="constrained")
     axes = figure.subplot_mosaic(
         [["error", "latency"], ["chart", "chart"]], width_ratios=[1.7, 1], height_ratios=[3, 2]
     )
-    case = study.chosen
-    figure.suptitle(plain(f"{title(study)}, with {processor(case)}"), x=0.01, ha="left")
+    figure.suptitle(plain(title), x=0.01, ha="left")
     _draw_errors(axes["error"], case)
     _draw_latencies(axes["latency"], case)
     errors = [figures["iae"] for figures in case.modes.values()]
@@ -38,13 +33,13 @@ def draw(study: "Latency") -> Figure:
             ax.yaxis.set_major_formatter("{x:g}")
         else:
             ax.set_ylim(bottom=0)
-    _draw_schedules(axes["chart"], case, study.scenario.settings.period)
+    _draw_schedules(axes["chart"], case, period)
     for ax in axes.values():
         style(ax)
     return figure
 
 
-def _draw_errors(ax: Axes, case: "Case") -> None:
+def _draw_errors(ax: Axes, case: Case) -> None:
     """The first mode is drawn thick, since background learning that keeps up lies exactly on it."""
     for i, (mode, runs) in enumerate(case.runs.items()):
         profile = runs[0].profile
@@ -56,7 +51,7 @@ def _draw_errors(ax: Axes, case: "Case") -> None:
     ax.legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1)
 
 
-def _draw_latencies(ax: Axes, case: "Case") -> None:
+def _draw_latencies(ax: Axes, case: Case) -> None:
     for i, (mode, figures) in enumerate(case.modes.items()):
         if math.isinf(figures["iae_worst"]):
             continue
@@ -72,7 +67,7 @@ def _draw_latencies(ax: Axes, case: "Case") -> None:
         ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
 
 
-def _draw_schedules(ax: Axes, case: "Case", period: float) -> None:
+def _draw_schedules(ax: Axes, case: Case, period: float) -> None:
     others = case.runs["online"][0].workload.others
     colours = WORK_COLOURS | {f"{plain(task.name)} ": str(0.55 + 0.3 * (i % 3) / 2) for i, task in enumerate(others)}
     for row, runs in enumerate(case.runs.values()):

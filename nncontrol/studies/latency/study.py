@@ -3,9 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import Any
 
 import numpy as np
 
@@ -14,129 +13,18 @@ from nncontrol.firmware import footprint
 from nncontrol.firmware.design import Design
 from nncontrol.firmware.from_scenario import draft_design
 from nncontrol.scenario import Scenario, load
-from nncontrol.settings.timing import FLASH_HERTZ, MOST_WAIT_STATES, Cpu, Mode
+from nncontrol.settings.timing import FLASH_HERTZ, MOST_WAIT_STATES, Cpu
 from nncontrol.simulation import costing
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.recovery import ErrorProfile
 from nncontrol.simulation.tasks import Workload
-from nncontrol.studies.runs import run_each
+from nncontrol.studies.latency.outcome import MODES, Case, ModeRun
+from nncontrol.studies.latency.result import Latency
+from nncontrol.studies.runs import run_each, seed_range
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-MODES = get_args(Mode)
-SIMPLEST_FIRST = ("frozen", "online", "background", "batch", "host")
-WORTH_HAVING = 1.05  # a less simple mode, or a faster clock, must lower the error by this factor
 COMMON_TARGET = "cortex-m4f"
-MAX_SEEDS, MAX_CASES = 1000, 64
+MAX_CASES = 64
 TIMING_FIGURES = ("delay_median", "delay_max", "update_latency", "samples_learned", "cpu_load", "deadline_misses")
-
-
-class Run(NamedTuple):
-    iae: float  # after the first event
-    timing: dict[str, Any]
-    profile: ErrorProfile
-    workload: Workload
-
-
-@dataclass
-class Case:
-    """One processor. A figure of a mode is its median over the seeds, and infinite for never."""
-
-    target: str | None
-    clock: float | None
-    build: str  # what its execution times assume
-    limits: footprint.Limits
-    modes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    runs: dict[str, list[Run]] = field(default_factory=dict)
-
-    def is_timely(self, mode: str) -> bool:
-        """The control task misses no deadline, and the others no more than they would without any learning."""
-        figures = self.modes[mode]
-        return not figures["deadline_misses"] and figures["other_misses"] <= self.modes["frozen"]["other_misses"]
-
-    def standing(self, mode: str) -> tuple[bool, bool]:
-        """To fit the memory matters most, since a faster clock cannot mend that."""
-        return self.modes[mode]["fits"], self.is_timely(mode)
-
-    @property
-    def best(self) -> str:
-        highest = max(map(self.standing, MODES))
-        return self._simplest_good([mode for mode in SIMPLEST_FIRST if self.standing(mode) == highest])
-
-    @property
-    def best_with_more_memory(self) -> str:
-        return self._simplest_good([mode for mode in SIMPLEST_FIRST if self.is_timely(mode) or mode == self.best])
-
-    def summary(self) -> dict[str, Any]:
-        processor = {"target": self.target, "clock": self.clock, "build": self.build, "limits": self.limits}
-        return processor | {"best": self.best, "modes": self.modes}
-
-    def _simplest_good(self, modes: list[str]) -> str:
-        lowest = min(self.modes[mode]["iae"] for mode in modes)
-        return next(mode for mode in modes if self.modes[mode]["iae"] <= WORTH_HAVING * lowest)
-
-
-@dataclass(repr=False)
-class Latency:
-    scenario: Scenario
-    seeds: int
-    cases: list[Case]
-    assumptions: list[str]
-
-    @property
-    def modes(self) -> dict[str, dict[str, Any]]:
-        """Those of the first processor."""
-        return self.cases[0].modes
-
-    @property
-    def chosen(self) -> Case:
-        """The slowest processor that does about as well as any."""
-        highest = max(case.standing(case.best) for case in self.cases)
-        able = [case for case in self.cases if case.standing(case.best) == highest]
-        lowest = min(case.modes[case.best]["iae"] for case in able)
-        good = [case for case in able if case.modes[case.best]["iae"] <= WORTH_HAVING * lowest]
-        return min(good, key=lambda case: case.clock or 0)
-
-    def summary(self) -> dict[str, Any]:
-        from nncontrol.reports.latency import verdict
-
-        return {
-            **self.cases[0].summary(),
-            "seeds": self.seeds,
-            "verdict": verdict(self),
-            "assumptions": self.assumptions,
-            "cases": [case.summary() for case in self.cases],
-            **self.scenario.provenance(),
-        }
-
-    def plot(self) -> "Figure":
-        from nncontrol.reports.latency_plot import draw
-
-        return draw(self)
-
-    def save(self, folder: str | Path) -> None:
-        from nncontrol.reports.latency import save
-
-        save(self, Path(folder))
-
-    def to_pandas(self) -> Any:
-        import pandas as pd
-
-        rows = (
-            {"target": c.target, "clock": c.clock, "mode": mode, **c.modes[mode]} for c in self.cases for mode in MODES
-        )
-        return pd.DataFrame(rows)
-
-    def __repr__(self) -> str:
-        from nncontrol.reports.latency import text
-
-        return text(self)
-
-    def _repr_html_(self) -> str:
-        from nncontrol.reports import html, latency
-
-        return html.fragment(latency.title(self), latency.parts(self, self.plot()))
 
 
 def latency(
@@ -151,8 +39,7 @@ def latency(
 ) -> Latency:
     """Compare the learning modes on the scenario's processor, or on each of `targets` at each of `clocks`."""
     loaded = load(scenario, overrides)
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise InputError(f"seeds: give from 1 to {MAX_SEEDS:,}, not {seeds}")
+    chosen = seed_range(loaded, seeds)
     if not Simulation(loaded.with_settings({"learning": None}), trace=False).traced.functions["learn"]:
         raise InputError(f"controller.kind: {loaded.settings.controller.kind} does not learn, so it has no modes")
     if max(len(targets), 1) * max(len(clocks), 1) > MAX_CASES:
@@ -160,10 +47,10 @@ def latency(
     processors, assumptions = _processors(loaded, targets, clocks)
     pretrain = {} if loaded.settings.learning.pretrain else {"learning.pretrain": True}
     variants = [
-        processor | pretrain | {"learning.mode": mode, "seed": loaded.settings.seed + i}
+        processor | pretrain | {"learning.mode": mode, "seed": seed}
         for processor in processors
         for mode in MODES
-        for i in range(seeds)
+        for seed in chosen
     ]
     runs = iter(list(run_each(_measure, loaded, variants, scheduler=scheduler, progress=progress)))
     chips = [loaded.with_settings(processor) for processor in processors]
@@ -214,25 +101,25 @@ def _scaled(cost: Any, factor: float) -> Any:
     return {end: time * factor for end, time in cost.items()} if isinstance(cost, dict) else np.multiply(cost, factor)
 
 
-def _measure(scenario: Scenario) -> Run:
+def _measure(scenario: Scenario) -> ModeRun:
     simulation = Simulation(scenario, trace=False)
     profile = ErrorProfile(simulation)
     after = simulation.window(profile.event * scenario.settings.period, scenario.settings.duration)
     result = simulation.run()
     iae = math.inf if result.divergence else after.metrics()["iae"]
-    return Run(iae, result.timing or {}, profile, simulation.workload)
+    return ModeRun(iae, result.timing or {}, profile, simulation.workload)
 
 
-def _case(scenario: Scenario, runs: dict[str, list[Run]], designs: dict[str, Design]) -> Case:
+def _case(scenario: Scenario, runs: dict[str, list[ModeRun]], designs: dict[str, Design]) -> Case:
     cpu = scenario.settings.cpu
-    case = Case(cpu.target, cpu.hertz, _build(scenario), footprint.limits_of(cpu.target, cpu.flash, cpu.ram), runs=runs)
+    case = Case(cpu.target, cpu.hertz, _build(scenario), cpu.limits, runs=runs)
     usual = [run.profile.usual_error for run in runs["frozen"]]  # one yardstick for all the modes
     for mode, own in runs.items():
         errors = [run.iae for run in own]
         recoveries = [run.profile.recovery_time(level) for run, level in zip(own, usual, strict=True)]
         needed, memory = _speed_needed(own[0].workload), footprint.estimate(designs[mode], cpu.target)
         case.modes[mode] = {
-            **{name: _median([run.timing[name] for run in own]) for name in TIMING_FIGURES},
+            **{name: _median([run.timing[name] for run in own]) for name in TIMING_FIGURES},  # type: ignore[typeddict-item]
             "other_misses": _median([sum(task["deadline_misses"] for task in run.timing["tasks"][1:]) for run in own]),
             "recovery_time": _median(recoveries),
             "ram_bytes": memory["state_bytes"],
@@ -288,8 +175,8 @@ def _speed_needed(workload: Workload) -> float:
     """
     control, learner = workload.control, workload.learner
     work = control.cost.worst + (learner.cost.worst if learner.mode == "online" else 0)
-    rivals = [task for task in workload.others if task.priority >= control.priority]
+    higher = [task for task in workload.others if task.priority >= control.priority]
     deadline = control.period - control.jitter
-    ends = {deadline, *(end for task in rivals for end in range(task.period - task.jitter, deadline, task.period))}
-    room = max(end - sum(-(-(end + task.jitter) // task.period) * task.cost.worst for task in rivals) for end in ends)
+    ends = {deadline, *(end for task in higher for end in range(task.period - task.jitter, deadline, task.period))}
+    room = max(end - sum(-(-(end + task.jitter) // task.period) * task.cost.worst for task in higher) for end in ends)
     return work / room if room > 0 else math.inf

@@ -1,6 +1,6 @@
 """The picture of a sweep: curves for one key, a heat map for two, and a panel a key for more or for random draws."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,23 +9,20 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from nncontrol.reports.figures import plain, style
-from nncontrol.reports.sweep import title
 from nncontrol.reports.tables import cell
-
-if TYPE_CHECKING:
-    from nncontrol.studies.sweep.result import Sweep
+from nncontrol.studies.sweep.outcome import Outcome
 
 WIDE = 20  # a ratio of largest to smallest that calls for a logarithmic scale
 MOST_POINTS, MOST_TICKS, MOST_LABELLED_CELLS, COLUMNS = 5000, 12, 100, 3
 LARGEST = 1e30
 
 
-def draw(sweep: "Sweep") -> Figure:
+def draw(sweep: Outcome, title: str) -> Figure:
     plan = sweep.plan
     keys = [key for key in plan.keys if key in plan.ranges or len(plan.grid[key]) > 1]
     rows = max(1, -(-len(keys) // COLUMNS))
     figure = Figure(figsize=(10, 1.5 + 3.5 * rows), layout="constrained")
-    figure.suptitle(plain(title(sweep)), x=0.01, ha="left")
+    figure.suptitle(plain(title), x=0.01, ha="left")
     if not keys:
         _histogram(figure.subplots(), sweep)
     elif len(keys) == 1 and not plan.ranges:
@@ -41,7 +38,7 @@ def draw(sweep: "Sweep") -> Figure:
     return figure
 
 
-def _medians(sweep: "Sweep", metric: str) -> np.ndarray:
+def _medians(sweep: Outcome, metric: str) -> np.ndarray:
     """NaN where any seed diverged."""
     values = sweep.by_setting(metric)
     return np.where(np.isfinite(values).all(axis=1), np.median(np.minimum(values, LARGEST), axis=1), np.nan)
@@ -52,11 +49,11 @@ def _is_wide(values: np.ndarray) -> bool:
     return bool(len(finite)) and 0 < WIDE * finite.min() < finite.max()
 
 
-def _name(sweep: "Sweep", metric: str) -> str:
+def _name(sweep: Outcome, metric: str) -> str:
     return f"median {metric}" if len(sweep.plan.seeds) > 1 else metric
 
 
-def _positions(ax: Axes, sweep: "Sweep", key: str, numbers: np.ndarray) -> np.ndarray:
+def _positions(ax: Axes, sweep: Outcome, key: str, numbers: np.ndarray) -> np.ndarray:
     """Where the settings lie along the axis, which this also labels."""
     values = [sweep.labels(number)[key] for number in numbers.tolist()]
     ax.set_xlabel(plain(key))
@@ -79,12 +76,12 @@ def _label_ticks(axis: Any, values: list[Any]) -> None:
     axis.set_ticks(places, [plain(cell(values[place]))[-28:] for place in places])
 
 
-def _some_settings(sweep: "Sweep") -> np.ndarray:
+def _some_settings(sweep: Outcome) -> np.ndarray:
     count = sweep.plan.settings
     return np.union1d(np.random.default_rng(0).choice(count, min(count, MOST_POINTS), replace=False), sweep.ranking[:1])
 
 
-def _mark(ax: Axes, sweep: "Sweep", numbers: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+def _mark(ax: Axes, sweep: Outcome, numbers: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     best, lost = numbers == sweep.ranking[0], np.isnan(y)
     ax.plot(x[best], y[best], "*", color="C1", markersize=14, label="best")
     if lost.any():
@@ -93,7 +90,7 @@ def _mark(ax: Axes, sweep: "Sweep", numbers: np.ndarray, x: np.ndarray, y: np.nd
     ax.set_yscale("log" if _is_wide(y) else "linear")
 
 
-def _curve(ax: Axes, sweep: "Sweep", key: str, metric: str) -> None:
+def _curve(ax: Axes, sweep: Outcome, key: str, metric: str) -> None:
     numbers = _some_settings(sweep)
     x = _positions(ax, sweep, key, numbers)
     numbers, x = numbers[np.argsort(x)], np.sort(x)
@@ -108,7 +105,7 @@ def _curve(ax: Axes, sweep: "Sweep", key: str, metric: str) -> None:
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
 
 
-def _scatter(ax: Axes, sweep: "Sweep", key: str) -> None:
+def _scatter(ax: Axes, sweep: Outcome, key: str) -> None:
     numbers = _some_settings(sweep)
     x, y = _positions(ax, sweep, key, numbers), _medians(sweep, sweep.metric)[numbers]
     ax.plot(x, y, ".", alpha=0.6)
@@ -117,7 +114,7 @@ def _scatter(ax: Axes, sweep: "Sweep", key: str) -> None:
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
 
 
-def _heat_map(ax: Axes, sweep: "Sweep", across: str, up: str) -> None:
+def _heat_map(ax: Axes, sweep: Outcome, across: str, up: str) -> None:
     width, height = len(sweep.plan.grid[across]), len(sweep.plan.grid[up])
     values = _medians(sweep, sweep.metric).reshape(width, height).T
     scale = LogNorm() if _is_wide(values) else Normalize()
@@ -138,7 +135,7 @@ def _heat_map(ax: Axes, sweep: "Sweep", across: str, up: str) -> None:
             ax.text(x, y, words, ha="center", va="center", fontsize="small", color="white" if is_dark else "black")
 
 
-def _histogram(ax: Axes, sweep: "Sweep") -> None:
+def _histogram(ax: Axes, sweep: Outcome) -> None:
     values = sweep.figures[sweep.metric]
     values = np.minimum(values[np.isfinite(values)], LARGEST)
     if _is_wide(values):
