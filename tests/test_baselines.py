@@ -60,9 +60,7 @@ FAULTS = {
 @pytest.mark.parametrize("name", PLANTS)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_real_fault_is_caught(fault, name, monkeypatch):
-    monkeypatch.setattr(
-        "nncontrol.studies.check.gate.save", lambda *_, **__: None
-    )  # the plots would take most of the time
+    monkeypatch.setattr("nncontrol.studies.check.gate.save", lambda *_, **__: None)  # drawing is slow
     verdict = nncontrol.check(name, overrides=FAULTS[fault](name)).verdicts[0]
     assert verdict.divergence or any(row.figure.endswith(("iae", "rmse")) for row in verdict.failures)
 
