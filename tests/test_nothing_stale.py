@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import nncontrol
-from nncontrol.synthesis.tuning import memory as tuner
-from nncontrol.synthesis.tuning import strategy
+from nncontrol.synthesis.tuning import memory as tuner, strategy
 
 SOURCE = """
 import functools, math

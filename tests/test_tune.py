@@ -10,8 +10,7 @@ from scipy import signal
 import nncontrol
 from nncontrol.cli import main
 from nncontrol.synthesis.linearise import linearise
-from nncontrol.synthesis.tuning import memory as tuner
-from nncontrol.synthesis.tuning import strategy
+from nncontrol.synthesis.tuning import memory as tuner, strategy
 
 PERIOD = 0.05
 RANGES = {"input_range": [-10, 10], "output_range": [-2, 2]}

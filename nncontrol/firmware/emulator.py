@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import unicorn
-from unicorn import arm_const as arm
-from unicorn import riscv_const as riscv
+from unicorn import arm_const as arm, riscv_const as riscv
 
 from nncontrol.firmware.cycles import JUMP_CYCLES, block_cost
 from nncontrol.firmware.toolchains import FLASH, RAM, REGION_BYTES, Image

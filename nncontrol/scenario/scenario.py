@@ -59,6 +59,17 @@ def load(source: "str | Path | Scenario", overrides: Mapping[str, Any] | None = 
         raise InputError(f"{path.name}: {error}") from error
 
 
+def run(
+    scenario: "str | Path | Scenario",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    trace: bool = True,
+    progress: Callable[[float], None] | None = None,
+) -> Result:
+    """Load a scenario and simulate it."""
+    return load(scenario, overrides).run(trace=trace, progress=progress)
+
+
 class Scenario:
     """`tables` are those of a scenario file. From Python, a `kind` may also be a class or an instance."""
 
