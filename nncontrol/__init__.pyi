@@ -24,6 +24,7 @@ from .firmware.verification import Verification as Verification
 from .firmware.verify import verify as verify
 from .identification import (
     Identification as Identification,
+    Stimulus as Stimulus,
     excite as excite,
     identify as identify,
     load_model as load_model,

@@ -1,6 +1,6 @@
 """Logs in, plant model out."""
 
-from nncontrol.identification.excitation import excite
+from nncontrol.identification.excitation import Stimulus, excite
 from nncontrol.identification.identifier import identify
 from nncontrol.identification.model import Model
 from nncontrol.identification.model_file import load_model, save_model
@@ -13,6 +13,7 @@ __all__ = [
     "Model",
     "Record",
     "Score",
+    "Stimulus",
     "excite",
     "identify",
     "load_model",

@@ -1,6 +1,6 @@
 """Test signals that show a plant's behaviour, and checks of whether a log did."""
 
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,6 +14,11 @@ MAX_VALUES, MAX_INPUTS = 5_000_000, 100
 FEW_SWEEPS = 3  # times that an input crosses its whole range, in total
 
 
+class Stimulus(NamedTuple):
+    time: np.ndarray
+    values: np.ndarray  # a column for each input
+
+
 def excite(
     low: float,
     high: float,
@@ -25,8 +30,8 @@ def excite(
     inputs: int = 1,
     max_rate: float | None = None,
     seed: int = 0,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and a column of values from `low` to `high` for each of several independent inputs.
+) -> Stimulus:
+    """A signal from `low` to `high` for each of several independent inputs.
 
     The signal is paced by the plant's `settling_time`, by default a twentieth of the duration or 100 periods if less.
     """
@@ -53,7 +58,7 @@ def excite(
         signal[:] = np.clip(low + (high - low) * share, low, high)
         if max_rate:
             _limit_steps(signal, max_rate * period)
-    return np.arange(count) * period, signals
+    return Stimulus(np.arange(count) * period, signals)
 
 
 def _steps(count: int, settling: float, kind: Kind, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Runs on this machine's cores.
 
 Setting up a run is Python, so threads would not do. A process takes a second to start, so this one never waits for
-that: it works through the runs itself, and others join in once they are ready.
+that: it works through the runs itself, and others join in once they are ready. joblib cannot count this
+process among its workers, so it starts one more and warms it up: `compare heater` then took a third more CPU time.
 """
 
 import collections

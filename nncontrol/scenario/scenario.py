@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nncontrol import catalog
-from nncontrol.catalog import Recipe
+from nncontrol.catalog import Recipe, UserFiles
 from nncontrol.compiler.reuse import reused, reusing_programs
 from nncontrol.controllers.base import Controller, Gains
 from nncontrol.controllers.identifier import OnlineIdentifier
@@ -74,24 +74,24 @@ class Scenario:
     """`tables` are those of a scenario file. From Python, a `kind` may also be a class or an instance."""
 
     def __init__(
-        self,
-        tables: Mapping[str, Any],
-        overrides: Mapping[str, Any] | None = None,
-        *,
-        path: Path | None = None,
-        files: catalog.UserFiles | None = None,
+        self, tables: Mapping[str, Any], overrides: Mapping[str, Any] | None = None, *, path: Path | None = None
+    ) -> None:
+        self._load(tables, overrides or {}, path, None)
+
+    def _load(
+        self, tables: Mapping[str, Any], overrides: Mapping[str, Any], path: Path | None, files: UserFiles | None
     ) -> None:
         self.path = path and path.absolute()
         built_in = not self.path or self.path.parent == _built_in_folder()
         self.folder = self.path.parent if self.path and not built_in else Path.cwd()  # where its files are
-        self.files = files or catalog.UserFiles(self.folder)
+        self.files = files or UserFiles(self.folder)
         self.name = path.stem if path else "scenario"
-        self.tables = overridden(tables, overrides or {})
-        self._drop_keys_of_replaced_kinds(overrides or {})
+        self.tables = overridden(tables, overrides)
+        self._drop_keys_of_replaced_kinds(overrides)
         self.draft = self._drafted(validate(Settings, self.tables))
         Designer(self.draft).check()
         check_plant_changes(self.draft)
-        self._objections = self._judge_unused_keys(tables, overrides or {})
+        self._objections = self._judge_unused_keys(tables, overrides)
         self._unseeded = self  # whose design the scenarios of other seeds share
         self._system: System | None = None
 
@@ -110,7 +110,9 @@ class Scenario:
             twin.tables, twin.draft = self.tables | dict(overrides), self.draft.with_sections(**overrides)
             twin._objections, twin._system = [], None
             return twin
-        return Scenario(self.tables, overrides, path=self.path, files=self.files)
+        twin = Scenario.__new__(Scenario)  # it shares the user's modules, which a new one would run again
+        twin._load(self.tables, overrides, self.path, self.files)
+        return twin
 
     def resolve(self) -> System:
         """Its system, worked out once: a PID is tuned if none is given, timing and limits are derived from the plant,

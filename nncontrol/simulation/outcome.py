@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -29,6 +29,25 @@ class Segment(NamedTuple):
     start: float
     end: float
     metrics: dict[str, float]
+
+
+class TaskTiming(TypedDict):
+    name: str
+    response_max: float | None
+    deadline_misses: int
+
+
+class CpuTiming(TypedDict):
+    """Times are in seconds, and None for never."""
+
+    delay_min: float | None
+    delay_median: float | None
+    delay_max: float | None
+    cpu_load: float
+    deadline_misses: int
+    update_latency: float | None
+    samples_learned: float
+    tasks: list[TaskTiming]
 
 
 class Signal:
@@ -59,8 +78,8 @@ class Outcome:
     segments: list[Segment] = field(default_factory=list)
     trips: list[Trip] = field(default_factory=list)
     loops: int = 1  # that have a status each
-    timing: dict[str, Any] | None = None
-    controller: dict[str, Any] = field(default_factory=dict)  # what the law reports of itself
+    timing: CpuTiming | None = None
+    controller: dict[str, str | float | list[float]] = field(default_factory=dict)  # what the law reports of itself
     signals: dict[str, np.ndarray] = field(default_factory=dict)
     stride: int = 1  # ticks from one row to the next
     decode_weights: Callable[[], dict[str, np.ndarray]] = dict

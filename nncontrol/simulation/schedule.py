@@ -10,6 +10,7 @@ import simpy
 
 from nncontrol.simulation import cpu
 from nncontrol.simulation.modes import Learning
+from nncontrol.simulation.outcome import CpuTiming
 from nncontrol.simulation.tasks import Workload
 from nncontrol.system.clock import Clock, stream
 
@@ -92,7 +93,7 @@ class Schedule:
             self.simulate(JOBS_ON_A_TAPE)
         return self.cpu.slices
 
-    def timing(self, clock: Clock) -> dict[str, Any]:
+    def timing(self, clock: Clock) -> CpuTiming:
         while not self.repeating and self.reached <= self.end:
             self.next_tape()
         delay, update = self.tallies[cpu.DELAY], self.tallies[cpu.UPDATE_LATENCY]

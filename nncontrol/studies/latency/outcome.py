@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict, get_args
 
 from nncontrol.settings.timing import Mode
+from nncontrol.simulation.outcome import CpuTiming
 from nncontrol.simulation.recovery import ErrorProfile
 from nncontrol.simulation.tasks import Workload
 from nncontrol.targets import Limits
@@ -15,7 +16,7 @@ WORTH_HAVING = 1.05  # a less simple mode, or a faster clock, must lower the err
 
 class ModeRun(NamedTuple):
     iae: float  # after the first event
-    timing: dict[str, Any]
+    timing: CpuTiming
     profile: ErrorProfile
     workload: Workload
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,6 @@ from nncontrol.studies.runs import run_each, seed_range
 
 COMMON_TARGET = "cortex-m4f"
 MAX_CASES = 64
-TIMING_FIGURES = ("delay_median", "delay_max", "update_latency", "samples_learned", "cpu_load", "deadline_misses")
 
 
 def latency(
@@ -107,7 +106,8 @@ def _measure(scenario: Scenario) -> ModeRun:
     after = simulation.window(profile.event * scenario.settings.period, scenario.settings.duration)
     result = simulation.run()
     iae = math.inf if result.divergence else after.metrics()["iae"]
-    return ModeRun(iae, result.timing or {}, profile, simulation.workload)
+    assert result.timing  # every variant has a [cpu] table
+    return ModeRun(iae, result.timing, profile, simulation.workload)
 
 
 def _case(scenario: Scenario, runs: dict[str, list[ModeRun]], designs: dict[str, Design]) -> Case:
@@ -119,7 +119,12 @@ def _case(scenario: Scenario, runs: dict[str, list[ModeRun]], designs: dict[str,
         recoveries = [run.profile.recovery_time(level) for run, level in zip(own, usual, strict=True)]
         needed, memory = _speed_needed(own[0].workload), footprint.estimate(designs[mode], cpu.target)
         case.modes[mode] = {
-            **{name: _median([run.timing[name] for run in own]) for name in TIMING_FIGURES},  # type: ignore[typeddict-item]
+            "delay_median": _median(run.timing["delay_median"] for run in own),
+            "delay_max": _median(run.timing["delay_max"] for run in own),
+            "update_latency": _median(run.timing["update_latency"] for run in own),
+            "samples_learned": _median(run.timing["samples_learned"] for run in own),
+            "cpu_load": _median(run.timing["cpu_load"] for run in own),
+            "deadline_misses": _median(run.timing["deadline_misses"] for run in own),
             "other_misses": _median([sum(task["deadline_misses"] for task in run.timing["tasks"][1:]) for run in own]),
             "recovery_time": _median(recoveries),
             "ram_bytes": memory["state_bytes"],
@@ -164,7 +169,7 @@ def _slowest_clock(cpu: Cpu, speed_needed: float) -> float | None:
     return slowest
 
 
-def _median(values: Sequence[float | None]) -> float:
+def _median(values: Iterable[float | None]) -> float:
     return float(np.median([math.inf if value is None else value for value in values]))
 
 

@@ -97,7 +97,7 @@ class Trial:
             return 0.0
         idle = self.system(Gains(*np.outer([1e-9, 1e-9, 1e-9, 0, 1, 1], np.ones(len(self.plant.output.low)))))
         brief = Simulation(idle.with_sections(duration=FEWEST_TICKS * self.period, events=[]), trace=False).run()
-        latency = float((brief.timing or {}).get("delay_max") or 0.0)
+        latency = (brief.timing["delay_max"] if brief.timing else None) or 0.0
         if latency < self.period:
             self.settings = self.settings.model_copy(update={"cpu": Cpu(step_time=latency)})
         return latency
