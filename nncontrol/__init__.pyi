@@ -1,3 +1,6 @@
+from .blocks.block import Block as Block
+from .blocks.loop import Gains as Gains, Loop as Loop, Range as Range
+from .blocks.signals import Signals as Signals
 from .compiler import (
     Module as Module,
     Random as Random,
@@ -14,7 +17,7 @@ from .compiler import (
     weights as weights,
     when as when,
 )
-from .controllers.base import Controller as Controller, Gains as Gains, Loop as Loop, Signals as Signals
+from .controllers.base import Controller as Controller
 from .controllers.pid import Pid as Pid
 from .errors import InputError as InputError
 from .firmware.checkpoint import make_checkpoint as make_checkpoint, read_checkpoint as read_checkpoint

@@ -112,7 +112,7 @@ class Meddler(nncontrol.Controller):
 
 def test_the_supervisor_knows_what_the_pid_alone_would_have_left():
     keys = {"controller__dead_time": 0.0, "sensor__noise": 0.0}
-    result, estimate = watched(loop(Meddler, **keys), "law.errors.without_law")
+    result, estimate = watched(loop(Meddler, **keys), "law.counterfactual.without_law")
     pid = loop("pid", **keys).run()
     share = PERIOD / TAU
     truth = lfilter([share], [1, share - 1], abs(pid.reference - pid.output))

@@ -9,8 +9,8 @@ from loops import scenario
 
 import nncontrol
 from nncontrol import InputError
+from nncontrol.blocks.status import Status
 from nncontrol.compiler.reuse import reusing_programs
-from nncontrol.controllers.status import Status
 from nncontrol.scenario import built_in_scenarios
 
 PERIOD, TIMEOUT, FULL_POWER = 2.0, 25, 400.0  # the heater's seconds, ticks and watts

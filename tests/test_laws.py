@@ -7,10 +7,10 @@ import pytest
 from loops import scenario
 
 import nncontrol
+from nncontrol.blocks.reference_model import ReferenceModel, course, forecast
+from nncontrol.blocks.signals import Signals
+from nncontrol.blocks.smoothing import Smoothed
 from nncontrol.compiler.module import variables
-from nncontrol.controllers.base import Signals
-from nncontrol.controllers.reference_model import ReferenceModel, lag_gain
-from nncontrol.controllers.response import Smoothed, course, forecast
 
 # The most IAE that each may leave, against the PID's.
 LAWS = {
@@ -193,7 +193,7 @@ def test_the_adaptive_pids_split_the_error_as_the_transfer_function_does(term):
         parts.append(law.latest[term])
 
     def numerator(p, i, d):
-        pid, difference, lag = law.pid, np.array([1, -1]), np.array([1, law.pid.alpha - 1])
+        pid, difference, lag = law.base, np.array([1, -1]), np.array([1, law.base.alpha - 1])
         derivative = d * pid.kd * pid.alpha * np.convolve(difference, difference)
         return p * pid.kp * np.convolve(difference, lag) + i * pid.ki * np.append(lag, 0) + derivative
 
@@ -203,7 +203,7 @@ def test_the_adaptive_pids_split_the_error_as_the_transfer_function_does(term):
 
 @pytest.mark.parametrize("tau", [1.0, 4.5, 200.0])
 def test_the_forecast_is_what_the_reference_model_goes_on_to_do(tau):
-    model = ReferenceModel(1, lag_gain(tau, 1.0), tau, 0)
+    model = ReferenceModel(1, tau, tau, 0)
     for setpoint in np.repeat([0.5, -0.3, 0.8], round(tau)):
         _, ahead, rate, curvature = (each[0] for each in model.advance(np.array([setpoint])))
     future = forecast(tau, 50) @ course(Signals(0.0, 0.0, ahead, rate, curvature, 0.8, None))

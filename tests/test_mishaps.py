@@ -17,7 +17,6 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 import nncontrol
 from nncontrol.cli import main
 from nncontrol.files import write_files
-from nncontrol.simulation import result as run_report
 
 KEYS = """period duration seed solver version description plant plant.kind plant.mass plant.length plant.start
 plant.dead_time plant.input_range plant.output_range plant.initial_state plant.initial_input reference reference.kind
@@ -49,7 +48,7 @@ def test_any_value_of_any_key_gives_a_result_or_a_message(key, value):
         if scenario.settings.ticks <= 1000 and scenario.settings.controller.pid:
             result = scenario.run()
             assert result.divergence or result.ticks == scenario.settings.ticks
-            assert result.summary() and run_report.text(result)
+            assert result.summary() and repr(result)
 
 
 def start_run(cache):

@@ -7,8 +7,8 @@ import pytest
 from exported import functions_of, heater, needs, random_network, run_main, saved, steps
 
 import nncontrol
+from nncontrol.blocks.rollback import Rollback
 from nncontrol.compiler import Module, weights
-from nncontrol.controllers.rollback import Rollback
 from nncontrol.firmware import boards
 from nncontrol.firmware.checkpoint import Verdict
 from nncontrol.firmware.interface import Call, read_interface

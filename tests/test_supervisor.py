@@ -99,7 +99,7 @@ def test_a_law_that_keeps_failing_waits_longer_each_time():
 
 def test_a_law_that_asks_for_full_power_gets_only_its_authority():
     limits = {"authority": 0.02, "error": 1.0, "oscillation": 1.0}
-    result, share = watched(loop(supervisor=limits, controller__drift=1.0), "law.share")
+    result, share = watched(loop(supervisor=limits, controller__drift=1.0), "law.correction")
     assert share.max() == pytest.approx(0.04)
     assert result.metrics["max_error"] < loop("pid").run().metrics["max_error"] + 0.02
 
@@ -178,7 +178,7 @@ def test_a_tally_stops_at_its_top_instead_of_wrapping():
     supervisor = nncontrol.Simulation(loop()).unit.law[0]
     supervisor.driven = MOST - 1
     for _ in range(3):
-        supervisor.act(nncontrol.Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, None))
+        supervisor.step(nncontrol.Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, None))
     assert supervisor.report()["ticks_driven"] == MOST
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nncontrol
-from nncontrol.controllers.base import Gains
+from nncontrol.blocks.loop import Gains
 from nncontrol.synthesis.tuning.trial import Trial
 
 LOAD = [{"at": 3600.0, "actuator": {"load": 20.0}}]

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nncontrol.blocks.history import OUTPUT_SCALE, RATE_SCALE
+from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, sample
-from nncontrol.controllers.base import Loop, Signals
-from nncontrol.controllers.pid_tuning import AdaptivePid
+from nncontrol.controllers.adaptive_pid import AdaptivePid
 from nncontrol.learning import GradientDescent
 from nncontrol.networks import Network
+
+LEAST_SLOPE = 0.1  # of tanh, so that a gain at its limit can come back
 
 
 @dataclass
@@ -24,11 +28,10 @@ class BpPid(AdaptivePid):
 
     def factors(self, signals: Signals) -> Array:
         # The error is no input: its noise would reach the command twice, through the gains and through the terms.
-        self.x = np.stack([1.5 * signals.ahead, 3 * abs(signals.rate)])
+        self.x = np.stack([OUTPUT_SCALE * signals.ahead, RATE_SCALE * abs(signals.rate)])
         return np.exp(math.log(self.span) * np.tanh(self.network(self.x)))
 
     def learn(self) -> None:
         forward = self.network.forward(self.x)
         level = np.tanh(forward.output)
-        # tanh's slope, kept from zero so that a gain at its limit can come back.
-        self.descent.update(forward, self.change(self.error, level) * (1 - 0.9 * level**2))
+        self.descent.update(forward, self.change(self.error, level) * (1 - (1 - LEAST_SLOPE) * level**2))

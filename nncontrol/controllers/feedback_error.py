@@ -1,93 +1,87 @@
-"""Feedback-error learning: a network that sees only the reference learns to give the command that the PID would."""
+"""Feedback-error learning: a network that sees only the reference learns to give the command that the PID would.
+
+command = base(error) + network(x), and the network moves toward network(x) + base(error) at an earlier x.
+"""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
+from nncontrol.blocks.features import BOUND, Features
+from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.parameters import lag
+from nncontrol.blocks.replay_buffer import Length, replay_buffer
+from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, repeat, sample, state
-from nncontrol.controllers.base import Controller, Loop, Rate, Signals
+from nncontrol.controllers.base import LearningLaw, Rate
 from nncontrol.controllers.pid import Pid
-from nncontrol.controllers.replay import Replay, usual_length
-from nncontrol.controllers.response import Smoothed
 from nncontrol.learning import normalised_step
 from nncontrol.networks import Network
 
+FEEDBACK_LAG = 0.35  # time scales, beyond the dead time, by which feedback trails the feed-forward that it mends
+REPLAY_RATE = 0.1  # old examples are scattered, so unlike a tick's neighbours each can take a large step
+HIDDEN_RATE = 60  # times the output layer's: a hidden weight's gradient is small while the output's weights are
+
 
 @dataclass
-class FeedbackError(Controller):
+class FeedbackError(LearningLaw):
     hidden: tuple[int, ...] = (8,)
-    replay: Annotated[int, Field(ge=0, le=4096)] | None = None  # samples kept to learn from again
+    replay: Length | None = None  # examples kept to learn from again
     rate: Rate = 1.0
     relax: bool = True  # slow the integrator while the error is only noise
 
-    multivariable = decentralised = supervised = True
+    multivariable = decentralised = True
     follows_jumps = False
-    spread = 0.4  # of the first hidden weights
+    spread = 0.4  # of the first hidden weights, which keeps the units nearly linear at first
 
     def setup(self, loop: Loop) -> None:
-        self.pid = Pid(weighted=False, relax=self.relax)
-        self.pid.setup(loop)
-        self.tau, self.lag = loop.time_scale, 1 + loop.delay + 0.35 * loop.time_scale
-        self.steadied = None if loop.smoothed else Smoothed(np.zeros_like(loop.initial_command), self.tau)
-        outputs = np.size(loop.initial_command)
-        self.inputs = 3 * outputs + loop.disturbances
+        self.base = Pid(weighted=False, relax=self.relax).build(loop)
+        self.features, self.tau = Features(loop), loop.time_scale
+        self.inputs, outputs = self.features.size, loop.zeros.size
         sizes = (self.inputs, *self.hidden, outputs)
         self.network = Network(
             sizes, loop.rng, linear_path=True, spread=self.spread, quiet=True, bound=4, output_bound=8
         )
-        self.x = state(np.zeros(self.inputs), bound=4)
-        self.feed_forward = state(np.zeros_like(loop.initial_command), bound=4)
-        self.earlier = sample(np.zeros(self.inputs + outputs), bound=4)  # x and the feed-forward, lagged
-        self.feedback = sample(np.zeros_like(loop.initial_command), bound=4)  # the PID's share of the command
-        length = usual_length(self.inputs + outputs, loop.ram) if self.replay is None else self.replay
-        self.memory = Replay(length, self.inputs + outputs, loop) if length else None
-
-    def features(self, signals: Signals) -> Array:
-        rate, curvature = signals.rate, signals.curvature
-        if self.steadied:  # differences of a quantised set point are mostly noise
-            self.steadied.update(np.clip(rate, -1, 1))
-            rate, curvature = self.steadied.value, self.steadied.rate
-        measured = [] if signals.disturbances is None else [2 * signals.disturbances]
-        return np.hstack([1.8 * signals.ahead, 3.5 * rate, 4.5 * curvature, *measured])
+        self.lag = lag(1 + loop.delay + FEEDBACK_LAG * self.tau)  # from a feed-forward to its feedback
+        self.x = state(np.zeros(self.inputs), BOUND)  # the network's input
+        self.feed_forward = state(loop.zeros, BOUND)  # its output
+        self.earlier = sample(np.zeros(self.inputs + outputs), BOUND)  # both, lagged
+        self.feedback = sample(loop.zeros, BOUND)  # the rest of the command
+        self.buffer = replay_buffer(self.replay, self.inputs + outputs, loop)
 
     def start(self, signals: Signals) -> None:
-        self.x = self.features(signals)
+        """At rest on the first input."""
+        self.x = self.features.update(signals)
         self.earlier = np.append(self.x, self.feed_forward)
 
     def step(self, signals: Signals) -> Array:
-        if signals.disturbances is not None:  # the integrator has already taken up what one did while it was unseen
-            seen = np.append(self.x[: -len(signals.disturbances)], 2 * signals.disturbances)
-            self.x = np.where(signals.regained, seen, self.x)
-        latest = self.features(signals)
+        """The base's command with the network's feed-forward."""
+        # Bumpless: the integrator cancels what new weights did, or learning would be a second integrator.
+        self.base.integral += self.feed_forward - self.predict(self.features.revised(self.x, signals))
+        self.x = self.features.update(signals)
+        self.feed_forward = self.predict(self.x)
+        return self.base.step(signals, self.feed_forward)
 
-        def evaluate(is_latest: Array) -> None:
-            self.x = np.where(is_latest, latest, self.x)
-            feed_forward = np.clip(self.network(self.x), -4, 4).reshape(self.feed_forward.shape)
-            self.pid.integral += np.where(is_latest, 0.0, self.feed_forward - feed_forward)
-            self.feed_forward = feed_forward
-
-        # Bumpless: first on the last input, so that the integrator cancels what new weights did to the command.
-        # Otherwise learning would be a second integrator.
-        repeat(2, evaluate)
-        return self.pid.step(signals, self.feed_forward)
+    def predict(self, x: Array) -> Array:
+        """The feed-forward for an input."""
+        return np.clip(self.network(x), -BOUND, BOUND).reshape(np.shape(self.feed_forward))
 
     def follow(self, command: Array, change: Array) -> None:
-        self.pid.follow(command, change)
+        """Leave the sample."""
         self.feedback = command - self.feed_forward
-        self.earlier += (np.append(self.x, self.feed_forward) - self.earlier) / self.lag
+        self.earlier += self.lag * (np.append(self.x, self.feed_forward) - self.earlier)
 
     def example(self) -> tuple[Array, Array]:
-        """An input and its target. Feedback comes late, so it corrects the feed-forward of a little earlier."""
+        """An input and its target."""
         return self.earlier[: self.inputs], self.earlier[self.inputs :] + self.feedback
 
     def learn(self) -> None:
-        fresh = np.clip(np.append(*self.example()), -4, 4)
-        old = self.memory.exchange(fresh, surprise=np.max(abs(self.feedback))) if self.memory else fresh
+        """One normalised step on the new example, and one on an old one."""
+        new = np.clip(np.append(*self.example()), -BOUND, BOUND)
+        old = self.buffer.exchange(new, residual=np.max(abs(self.feedback))) if self.buffer else new
 
-        def train(replaying: Array) -> None:
-            row, rate = np.where(replaying, old, fresh), self.rate * np.where(replaying, 0.1, 1 / self.tau)
-            normalised_step(self.network, row[: self.inputs], row[self.inputs :], rate, 60 * rate)
+        def update(is_old: Array) -> None:
+            example, rate = np.where(is_old, old, new), self.rate * np.where(is_old, REPLAY_RATE, 1 / self.tau)
+            normalised_step(self.network, example[: self.inputs], example[self.inputs :], rate, HIDDEN_RATE * rate)
 
-        repeat(2 if self.memory else 1, train)
+        repeat(2 if self.buffer else 1, update)

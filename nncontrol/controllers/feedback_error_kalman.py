@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nncontrol.controllers.base import Loop
+from nncontrol.blocks.loop import Loop
 from nncontrol.controllers.feedback_error import FeedbackError
 from nncontrol.learning import KalmanOutput
+
+DRIFT = 0.03  # of a weight's variance in a time scale, against a noise of 1: a memory of a few moves
 
 
 @dataclass
@@ -14,13 +16,14 @@ class FeedbackErrorKalman(FeedbackError):
     hidden: tuple[int, ...] = (12,)
     replay: int = field(default=0, init=False)  # the covariance is its memory
 
-    spread = 1.0
+    spread = 1.0  # units that never learn must differ from the start
 
     def setup(self, loop: Loop) -> None:
         super().setup(loop)
-        self.kalman = KalmanOutput(self.network, noise=self.tau, drift=0.03 * self.rate / self.tau)
+        self.kalman = KalmanOutput(self.network, noise=self.tau, drift=DRIFT * self.rate / self.tau)
 
     def learn(self) -> None:
+        """A Kalman update of the output layer."""
         x, target = self.example()
         forward = self.network.forward(x)
         self.kalman.update(forward, min(self.rate, 1) * np.clip(target - forward.output, -4, 4))

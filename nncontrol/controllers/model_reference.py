@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nncontrol.blocks.history import SHORT_HORIZON, Increments, horizon_ticks
+from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, sample
-from nncontrol.controllers.base import Loop, Signals
 from nncontrol.controllers.feedback_error import FeedbackError
-from nncontrol.controllers.response import Response, direction, horizon_ticks
 from nncontrol.learning import normalised_step
 from nncontrol.networks import Network
+
+HIDDEN_RATE = 10  # times the identifier's output layer's, whose weights scale a hidden weight's gradient
+STEEPEST = 2  # of the plant's Jacobian, so that a young identifier cannot make the steps violent
 
 
 @dataclass
@@ -21,31 +25,28 @@ class ModelReference(FeedbackError):
 
     def setup(self, loop: Loop) -> None:
         super().setup(loop)
-        self.direction = direction(loop)
-        self.response = Response(loop, horizon_ticks(loop, 0.33))
+        self.direction = loop.direction
+        self.increments = Increments(loop, horizon_ticks(loop, SHORT_HORIZON))
         self.identifier = Network((5, *self.hidden, 1), loop.rng, linear_path=True, spread=0.4, quiet=True, bound=8)
         self.applied = sample(loop.initial_command, bound=1)  # lagged as the network's input is
-        self.error = sample(0.0, bound=2)
-
-    def start(self, signals: Signals) -> None:
-        super().start(signals)
-        self.response.start(signals)
+        self.error = sample(0.0, bound=2)  # from the reference
 
     def step(self, signals: Signals) -> Array:
-        self.response.observe(signals.measured)
+        self.increments.observe(signals.measured)
         self.error = signals.error
         return super().step(signals)
 
     def follow(self, command: Array, change: Array) -> None:
         super().follow(command, change)
-        self.response.history.push(command)
-        self.applied += (command - self.applied) / self.lag
+        self.applied += self.lag * (command - self.applied)
 
     def example(self) -> tuple[Array, Array]:
-        situation, rate = np.append(self.response.state, self.response.push), self.rate / self.tau
-        normalised_step(self.identifier, situation, self.response.rise, rate, 10 * rate)
+        """Train the identifier, then give an input and its target."""
+        situation, rate = np.append(self.increments.state, self.increments.input), self.rate / self.tau
+        normalised_step(self.identifier, situation, self.increments.output, rate, HIDDEN_RATE * rate)
 
         # The plant's Jacobian. The PID's gains fix its sign, whatever a young identifier says.
         gradients = self.identifier.backward(self.identifier.forward(situation), np.ones(1))
-        jacobian = self.direction * np.clip(self.direction * self.identifier.input_gradient(gradients)[-1], 0, 2)
+        slope = self.identifier.input_gradient(gradients)[-1]
+        jacobian = self.direction * np.clip(self.direction * slope, 0, STEEPEST)
         return self.earlier[: self.inputs], self.applied + jacobian * self.error

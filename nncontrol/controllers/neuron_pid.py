@@ -5,9 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, sample, weights
-from nncontrol.controllers.base import Loop, Signals
-from nncontrol.controllers.pid_tuning import AdaptivePid
+from nncontrol.controllers.adaptive_pid import AdaptivePid
+
+HEBB_SCALE = 0.01  # about an error's size, which the plain rule's teacher lacks
 
 
 @dataclass
@@ -23,10 +26,9 @@ class NeuronPid(AdaptivePid):
         return self.weights
 
     def follow(self, command: Array, change: Array) -> None:
-        super().follow(command, change)
         self.command = (command + 1) / 2  # Hebb's rules take its sign, which should not depend on the operating point
 
     def learn(self) -> None:
-        teacher = {"delta": self.error, "hebb": 0.01 * self.command, "supervised-hebb": self.error * self.command}
+        teacher = {"delta": self.error, "hebb": HEBB_SCALE * self.command, "supervised-hebb": self.error * self.command}
         step = self.change(teacher[self.rule], self.weights - 1)
         self.weights = np.clip(self.weights + step, 1 / self.span, self.span)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array
-from nncontrol.controllers.base import Controller, Loop, Signals
+from nncontrol.controllers.base import Controller
 
 
 @dataclass

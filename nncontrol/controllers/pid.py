@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nncontrol.compiler import Array, flag, state, when
-from nncontrol.controllers.base import Controller, Loop, Signals
-from nncontrol.controllers.urgency import Urgency
+from nncontrol.blocks.integral_schedule import IntegralSchedule
+from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.parameters import figures, gain
+from nncontrol.blocks.signals import Signals
+from nncontrol.compiler import Array, parameter, state
+from nncontrol.controllers.base import Controller
 from nncontrol.errors import InputError
 
 
@@ -21,52 +24,59 @@ class Pid(Controller):
         inputs, outputs = np.size(loop.input.low), np.size(loop.output.low)
         if inputs != outputs:
             raise InputError(f"controller: it pairs inputs with outputs, but there are {inputs} and {outputs}")
-        gains = loop.gains()
-        scale = loop.output.half_span / loop.input.half_span
-        self.kp = gains.kp * scale
-        self.ki = gains.ki * scale * loop.period
-        self.kd = gains.kd * scale / loop.period
-        self.alpha = loop.period / (loop.period + gains.filter)
-        self.b, self.c, self.initial_command = gains.b, gains.c, loop.initial_command
-        self.weighted = self.weighted and bool(np.any(gains.b != 1) or np.any(gains.c != 1))
+        kp, ki, kd, filter, b, c = loop.gains()
+        scale, period = loop.output.half_span / loop.input.half_span, loop.period
+        self.kp = gain(kp * scale, f"kp = {figures(kp)}")  # the proportional gain
+        self.ki = gain(ki * scale * period, f"ki = {figures(ki)} a second")  # the integral gain, for a tick
+        self.kd = gain(kd * scale / period, f"kd = {figures(kd)} seconds")  # the derivative gain, for a tick
+        self.alpha = gain(period / (period + filter), f"filter = {figures(filter)} s")  # of the derivative's lag
+        physical = figures(loop.input.physical(loop.initial_command))
+        self.initial_command = parameter(loop.initial_command, physical)  # that suits the plant's first output
 
         # The integrator must be able to cancel what the set-point weight holds back.
-        zero, held_back = np.zeros_like(loop.initial_command), np.max(np.abs(2 * self.kp * (1 - self.b)))
-        self.integral = state(loop.initial_command, bound=8 + held_back * self.weighted)
-        self.started = flag()
-        self.urgency = Urgency(loop) if self.relax else None
-        self.derivative = state(zero, bound=4)
-        self.last_error = state(zero, bound=4)
+        bound = 8 + np.max(np.abs(2 * kp * scale * (1 - b)))
+        self.integral = state(loop.initial_command, bound)  # the integral term
+        self.derivative = state(loop.zeros, bound=4)  # the filtered change of the error in a tick
+        self.last_error = state(loop.zeros, bound=4)  # that the derivative saw
+        self.schedule = IntegralSchedule(loop) if self.relax else None
+        self.weighted = self.weighted and bool(np.any(b != 1) or np.any(c != 1))
         if self.weighted:
-            self.origin = state(zero, bound=1)
+            self.b_less_one = gain(b - 1, f"b = {figures(b)}")  # the proportional term's set-point weight
+            self.c_less_one = gain(c - 1, f"c = {figures(c)}")  # the derivative term's
+            self.origin = state(loop.zeros, bound=1)  # the first reference, from which weighted moves count
 
-    def step(self, signals: Signals, feed_forward: Array = 0.0, factors: Array = (1, 1, 1)) -> Array:
-        """`factors` multiply the P, I and D gains for this tick."""
-        when(~self.started, lambda: self._settle(signals))
-        p, i, d = factors
-        if self.urgency:
-            i = i * self.urgency.update(signals)
-        error = d_error = signals.error
-        held_back = 0
-        if self.weighted:
-            move = signals.reference - self.origin
-            held_back, d_error = (self.b - 1) * move, error + (self.c - 1) * move
-        self.derivative += self.alpha * (d_error - self.last_error - self.derivative)
-        self.last_error = d_error
-        direct = self.kp * (p * error + held_back) + d * self.kd * self.derivative + feed_forward
-
-        # Anti-windup: the integrator never pushes the command further past a limit.
-        so_far = np.clip(direct + self.integral, -1, 1)
-        self.integral += np.clip(i * self.ki * error, -1 - so_far, 1 - so_far)
-        return np.clip(direct + self.integral, -1, 1)
-
-    def follow(self, command: Array, change: Array) -> None:
-        self.integral += change
-
-    def _settle(self, signals: Signals) -> None:
-        """On its own first step, so that no owner can forget it. Nothing has moved yet."""
-        self.started, self.last_error = True, signals.error
+    def start(self, signals: Signals) -> None:
+        """Begin from the command in force, with no kick."""
+        self.last_error = signals.error
         if self.weighted:
             self.origin = signals.reference
         if signals.applied is not None:  # without integral action, the first command is a bias that must stay
-            self.integral += (self.ki != 0) * (signals.applied - self.initial_command)
+            self.integral += np.where(self.ki != 0, signals.applied - self.initial_command, 0.0)
+
+    def step(self, signals: Signals, feed_forward: Array = 0.0, factors: Array = (1, 1, 1)) -> Array:
+        """The command for this error. `factors` multiply the P, I and D gains for this tick."""
+        (p, i, d), error = factors, signals.error
+        if self.schedule:
+            i = i * self.schedule.update(signals)
+        p_error, d_error = p * error, error
+        if self.weighted:
+            move = signals.reference - self.origin
+            p_error, d_error = p_error + self.b_less_one * move, d_error + self.c_less_one * move
+        direct = self.kp * p_error + d * self.kd * self._differentiate(d_error) + feed_forward
+        return self._integrate(i * error, direct)
+
+    def follow(self, command: Array, change: Array) -> None:
+        """The integrator takes up the change, so that the next command carries on from this one."""
+        self.integral += change
+
+    def _differentiate(self, error: Array) -> Array:
+        """The error's change in a tick, through a first-order lag."""
+        self.derivative += self.alpha * (error - self.last_error - self.derivative)
+        self.last_error = error
+        return self.derivative
+
+    def _integrate(self, error: Array, direct: Array) -> Array:
+        """Add the integral term, which never pushes the command further past a limit."""
+        so_far = np.clip(direct + self.integral, -1, 1)
+        self.integral += np.clip(self.ki * error, -1 - so_far, 1 - so_far)
+        return np.clip(direct + self.integral, -1, 1)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nncontrol.blocks.status import Status
 from nncontrol.compiler.c_names import comment, identifier, unique
 from nncontrol.compiler.c_printer import CPrinter, describe, initialiser, number
 from nncontrol.compiler.loops import touches
 from nncontrol.compiler.program import Role, Variable
-from nncontrol.controllers.status import Status
 from nncontrol.firmware import checkpoint
 from nncontrol.firmware.design import PORTS, Design
 from nncontrol.firmware.interface import dtype

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from nncontrol.blocks.block import Block
 from nncontrol.compiler import Array, Module, state
 from nncontrol.learning.rules import output_layers
 from nncontrol.networks.backprop import Network, Pass
 
 
-class Kalman(Module):
+class Kalman(Block):
     """The covariance P of `size` weights. For each sample: `weights += kalman.gain(features) * error`.
 
     `noise` is the variance of the error. `drift` is how far each weight's variance grows in a sample, back up to
@@ -34,7 +35,7 @@ class Kalman(Module):
         self.covariance = covariance + np.where(covariance < self.initial, self.drift * np.eye(len(spread)), 0.0)
         return gain
 
-    def reset_covariance(self) -> None:
+    def reset(self) -> None:
         """Make the filter as ready to learn as it was at first."""
         self.covariance = self.initial * np.eye(len(self.covariance))
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from nncontrol import catalog
+from nncontrol.blocks.loop import Gains
 from nncontrol.catalog import Recipe, UserFiles
 from nncontrol.compiler.reuse import reused, reusing_programs
-from nncontrol.controllers.base import Controller, Gains
+from nncontrol.controllers.base import Controller
 from nncontrol.controllers.identifier import OnlineIdentifier
 from nncontrol.errors import InputError, suggestion
 from nncontrol.parallel.packing import portable

@@ -125,7 +125,7 @@ def _law(draft: Draft) -> Iterator[Unused]:
 def _learning(draft: Draft, overrides: Mapping[str, Any]) -> Iterator[Unused]:
     settings, learning, law = draft.settings, draft.settings.learning, type(draft.law)
     given = [*_changed("learning", learning), *_changed("link", settings.link)]
-    if law.learn is Controller.learn and law.train is Controller.train and settings.identifier is None:
+    if law.learn is Controller.learn and settings.identifier is None:
         for key in given + ["cpu.learn_time"] * bool(settings.cpu.learn_time):
             yield Unused(key, f"{settings.controller.title} does not learn", ("controller.kind", "identifier"), "run")
         return

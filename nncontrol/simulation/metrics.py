@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nncontrol.controllers.base import Range
+from nncontrol.blocks.loop import Range
 
 
 class Chunk(NamedTuple):

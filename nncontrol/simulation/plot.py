@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nncontrol.controllers.status import Status
+from nncontrol.blocks.status import Status
 from nncontrol.reports.figures import plain, style
 from nncontrol.simulation.outcome import Outcome
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nncontrol.blocks.reference_model import lag_gain, starts_from_reading
 from nncontrol.compiler.reuse import reused
-from nncontrol.controllers.reference_model import lag_gain, starts_from_reading
 from nncontrol.simulation.machine import Record, kernel
 from nncontrol.simulation.metrics import Chunk, Observer
 from nncontrol.system import System

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nncontrol.controllers.status import Status
+from nncontrol.blocks.status import Status
 from nncontrol.files import Content, to_json, write_files
 from nncontrol.reports import html
 from nncontrol.reports.csv_text import numbers_csv
@@ -118,7 +118,7 @@ def _trip_notes(result: Result, trips: list[Trip]) -> list[str]:
 
 
 def _trip_note(result: Result, trip: Trip) -> str:
-    safe, several = result.system.safe_command, result.loops > 1
+    safe, several = result.system.safety.physical_command, result.loops > 1
     command = ", ".join(f"{value:g}" for value in (safe[trip.loop - 1 : trip.loop] if several else safe))
     until = "for the rest of the run" if trip.end is None else f"until {trip.end:g} s"
     outcome = f"The command went to its safe value, {command}," if trip.status >= Status.BAD_SENSOR else "The PID drove"

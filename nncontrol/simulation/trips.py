@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.controllers.status import Status
+from nncontrol.blocks.status import Status
 from nncontrol.simulation.metrics import Chunk
 
 MOST_TRIPS = 1000

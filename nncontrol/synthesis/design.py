@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from nncontrol.blocks.fail_safe import LONGEST_TIMEOUT, Safety
+from nncontrol.blocks.loop import UNSMOOTHED_TIME_SCALE, Gains, NoGainsError
+from nncontrol.blocks.response_watch import Responsiveness
 from nncontrol.compiler.reuse import reused
-from nncontrol.controllers.base import Gains
-from nncontrol.controllers.fail_safe import LONGEST_TIMEOUT, Safety
-from nncontrol.controllers.response_watch import Responsiveness
 from nncontrol.errors import InputError
 from nncontrol.simulation import assembly
 from nncontrol.simulation.plant_model import first_plant_model
@@ -16,7 +16,6 @@ from nncontrol.synthesis.step_test import StepTest
 from nncontrol.system import Draft, System, Timing
 from nncontrol.system.converters import DEFAULT_BITS, per_channel
 
-UNSMOOTHED_TIME_SCALE = 10.0  # ticks, when there is no reference model to take one from
 USUAL_TIMEOUT = 25  # ticks
 READABLE = 0.01  # that a sensor must read past a set point: 0.5% of its range, or one count if that is more
 
@@ -29,7 +28,6 @@ def design(draft: Draft, gains: Gains | None) -> System:
         **{name: getattr(draft, name) for name in Draft.__dataclass_fields__},
         gains=gains,
         timing=timing,
-        safe_command=designer.safe_command,
         safety=designer.safety,
         responsiveness=designer.responsiveness,
         load_response=designer.model.load_response(timing.time_scale) if draft.supervised else None,
@@ -45,7 +43,7 @@ def needs_tuning(draft: Draft) -> bool:
         return True
     try:
         assembly.control_unit(design(draft, None))
-    except assembly.NoGainsError:
+    except NoGainsError:
         return True
     return False
 
@@ -102,7 +100,7 @@ class Designer:
             off, margin = sign * safe[inputs], self._margin
             lowest, highest = lowest + margin * (off > -1), highest - margin * (off < 1)
         start = plant.output.scaled(plant.initial_output()), np.clip(plant.input.scaled(plant.initial_input), -1, 1)
-        return Safety(safe, USUAL_TIMEOUT if timeout is None else timeout, lowest, highest, *start)
+        return Safety(safe, self.safe_command, USUAL_TIMEOUT if timeout is None else timeout, lowest, highest, *start)
 
     @property
     def safe_command(self) -> np.ndarray:

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nncontrol.controllers.base import Gains, LoadResponse, pace
-from nncontrol.controllers.counterfactual import LAGS, LARGEST_TAP
-from nncontrol.controllers.reference_model import lag_gain
+from nncontrol.blocks.counterfactual import LAGS, LARGEST_TAP
+from nncontrol.blocks.loop import Gains, LoadResponse
+from nncontrol.blocks.parameters import pace
+from nncontrol.blocks.reference_model import frequency_response, lag_gain
 from nncontrol.errors import InputError
 from nncontrol.settings import MAX_DELAY_TICKS
 from nncontrol.synthesis.linearise import Model, linearise
@@ -41,7 +42,7 @@ class LoopModel:
         if self._response is None:
             return self.dead_time
         gain = lag_gain(time_scale, 1)
-        smoothed_step = abs(_lag(gain)) ** 3 / abs(DIFFERENCE) * BAND_WIDTH * (gain / 30 < FREQUENCIES)
+        smoothed_step = abs(frequency_response(gain, Z)) / abs(DIFFERENCE) * BAND_WIDTH * (gain / 30 < FREQUENCIES)
         beyond = np.unique(np.round(np.geomspace(1, LONGEST_LAG * time_scale, 160)) - 1)
         delays = np.minimum(self.dead_time + beyond, MAX_DELAY_TICKS)
         wanted = smoothed_step[:, None] * Z[:, None] ** -(1 + delays)
@@ -71,7 +72,7 @@ class LoopModel:
             responses = _lag(lag_gain(time_scale, 1)) * Z ** -(1 + self.dead_time) / self._pid.T
         else:
             responses = _diagonal(self._sensitivity(self._response) @ self._response)
-        smoothing = pace(time_scale / 3)
+        smoothing = pace(time_scale / 3)  # what is quicker hardly moves a mean over a time scale
         # It must be right for a law that shakes the command too, so above its peak all frequencies count alike.
         peak = FREQUENCIES[abs(_lag(smoothing) * responses).max(axis=0).argmax()]
         weight = BAND_WIDTH * _lag(smoothing) * np.hypot(1, abs(DIFFERENCE) / peak)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nncontrol.controllers.fail_safe import LONGEST_TIMEOUT
-from nncontrol.controllers.response_watch import RAIL, Responsiveness
+from nncontrol.blocks.fail_safe import LONGEST_TIMEOUT
+from nncontrol.blocks.response_watch import RAIL, Responsiveness
 from nncontrol.errors import InputError
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.machine import Machine

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nncontrol.controllers.base import Range
-from nncontrol.controllers.unit import Port
+from nncontrol.blocks.converter import Port
+from nncontrol.blocks.loop import Range
 from nncontrol.errors import InputError
 from nncontrol.settings import Settings
 from nncontrol.system.specification import Specification

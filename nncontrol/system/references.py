@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nncontrol import catalog, settings
-from nncontrol.controllers.base import Range
+from nncontrol.blocks.loop import Range
 from nncontrol.errors import InputError, suggestion
 from nncontrol.settings import PerLoop
 from nncontrol.settings.section import Interval

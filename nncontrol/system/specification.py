@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nncontrol import catalog
+from nncontrol.blocks.loop import Range
 from nncontrol.compiler import Array
 from nncontrol.compiler.module import call_user_code
 from nncontrol.compiler.recorder import is_tracing
 from nncontrol.compiler.value import lift
-from nncontrol.controllers.base import Range
 from nncontrol.errors import InputError
 from nncontrol.plant import Plant
 from nncontrol.settings import MAX_DELAY_TICKS

@@ -1,14 +1,16 @@
 """A complete system: its gains, timing, limits and first weights are numbers."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from nncontrol.controllers.base import Gains, LoadResponse
-from nncontrol.controllers.fail_safe import Safety
-from nncontrol.controllers.response_watch import Responsiveness
+from nncontrol.blocks.fail_safe import Safety
+from nncontrol.blocks.loop import Gains, LoadResponse, Loop, Range
+from nncontrol.blocks.response_watch import Responsiveness
+from nncontrol.system.clock import stream
 from nncontrol.system.converters import Converters, converters
 from nncontrol.system.draft import Draft
 
@@ -25,7 +27,6 @@ class Timing(NamedTuple):
 class System(Draft):
     gains: Gains | None  # an element for each loop; None if there are none, and the law needs none
     timing: Timing
-    safe_command: np.ndarray  # in the plant's units
     safety: Safety
     responsiveness: Responsiveness | None  # of a closed loop
     load_response: LoadResponse | None  # of a supervised one
@@ -34,9 +35,35 @@ class System(Draft):
     counts: bool = False  # whether, in floating point too, the controller works on converter counts as firmware does
     signal_seed: int | None = None  # of the noise and random set points, if it is not the controller's
 
+    def __post_init__(self) -> None:
+        held = (self.gains, self.safety, self.responsiveness, self.load_response, self.weights.values())
+        plant = (self.plant.initial_state, self.plant.initial_input, *self.plant.input, *self.plant.output)
+        for item in itertools.chain(plant, *filter(None, held)):
+            if isinstance(item, np.ndarray):
+                item.flags.writeable = False
+
     @property
     def converters(self) -> Converters:
         return converters(self, self.counts or self.settings.cpu.arithmetic == "fixed")
+
+    def loop(self, channel: int | slice = 0, rng: np.random.Generator | None = None) -> Loop:
+        """What a law is set up with: for one input and output or, given a slice, for several."""
+        settings, (dead_time, time_scale, delay) = self.settings, self.timing
+        return Loop(
+            period=settings.period,
+            pid=self.gains and self.gains.of(channel),
+            time_scale=time_scale,
+            delay=delay,
+            output=Range(*(end[channel] for end in self.plant.output)),
+            input=Range(*(end[channel] for end in self.plant.input)),
+            initial_command=self.safety.initial_command[channel],
+            disturbances=len(settings.sensor.disturbances),
+            rng=rng or stream(settings.seed, "controller"),
+            load_response=self.load_response and self.load_response.of(channel),
+            smoothed=bool(settings.reference.smoothing),
+            slowed=delay < dead_time,
+            ram=settings.cpu.usable_ram,
+        )
 
     def resolve(self) -> Self:
         return self
@@ -48,7 +75,7 @@ class System(Draft):
             "pid": self.gains and self.gains.table(),
             "dead_time": self.timing.dead_time * period,
             "time_scale": float(self.timing.time_scale * period),
-            "safe": self.safe_command.tolist(),
+            "safe": self.safety.physical_command.tolist(),
             "timeout": self.safety.timeout * period,
             "stuck_timeout": watch and (watch.patience * period).tolist(),
         }

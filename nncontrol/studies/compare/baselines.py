@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nncontrol.blocks.loop import Gains, Loop
+from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, counter, state
 from nncontrol.compiler.reuse import reusing_programs
-from nncontrol.controllers.base import Controller, Gains, Loop, Signals
+from nncontrol.controllers.base import Controller
 from nncontrol.controllers.pid import Pid
 from nncontrol.scenario import Scenario
 
@@ -31,7 +32,7 @@ class RetunedPid(Controller):
         later = [Gains(**{name: np.atleast_1d(gain) for name, gain in table.items()}) for table in self.later]
         self.pids = [Pid(relax=self.relax) for _ in range(len(later) + 1)]
         for pid, gains in zip(self.pids, [loop.gains(), *later], strict=True):
-            pid.setup(replace(loop, gains=partial(Gains._make, gains)))
+            pid.setup(replace(loop, pid=gains))
         self.tick = counter(self.switches[-1] + 2)
 
     def step(self, signals: Signals) -> Array:
@@ -55,8 +56,7 @@ class FeedForwardPid(Controller):
     multivariable = decentralised = True
 
     def setup(self, loop: Loop) -> None:
-        self.pid = Pid(weighted=False, relax=self.relax)
-        self.pid.setup(loop)
+        self.pid = Pid(weighted=False, relax=self.relax).build(loop)
         self.origin = state(np.zeros(len(self.gains)), bound=4)
 
     def feed_forward(self, signals: Signals) -> Array:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nncontrol.blocks.loop import Gains
 from nncontrol.compiler import Array
-from nncontrol.controllers.base import Gains
 from nncontrol.synthesis.linearise import MARGIN, Model, frequencies
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from nncontrol.controllers.base import Gains
+from nncontrol.blocks.loop import Gains
 from nncontrol.synthesis.tuning.margins import LinearLoops, Margins
 
 UNSTABLE = 1e3  # above the cost of any stable loop

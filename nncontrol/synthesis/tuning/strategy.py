@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nncontrol.blocks.loop import Gains
 from nncontrol.compiler.reuse import reusing_programs
-from nncontrol.controllers.base import Gains
 from nncontrol.errors import InputError
 from nncontrol.synthesis.linearise import Model, distinct, linearise
 from nncontrol.synthesis.tuning.margins import LinearLoops

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from nncontrol import __version__
+from nncontrol.blocks.loop import Gains
+from nncontrol.blocks.reference_model import frequency_response, lag_gain
 from nncontrol.catalog import Recipe
 from nncontrol.compiler import cache
-from nncontrol.controllers.base import Gains
 from nncontrol.controllers.pid import Pid
-from nncontrol.controllers.reference_model import lag_gain
 from nncontrol.parallel.contents import digest_of_contents
 from nncontrol.parallel.job import Job
 from nncontrol.parallel.spread import spread
@@ -106,7 +106,7 @@ class Trial:
         """Scaled, and smoothed as if the trial ran forwards and backwards for ever."""
         setpoints = self.plant.output.scaled(np.vstack([self.course.setpoints, self.course.setpoints[::-1]]))
         gain = lag_gain(self.original.settings.reference.smoothing, self.period)
-        lags = (gain / (1 - (1 - gain) * np.exp(-1j * np.linspace(0, np.pi, self.ticks + 1)))) ** 3
+        lags = frequency_response(gain, np.exp(1j * np.linspace(0, np.pi, self.ticks + 1)))
         return np.fft.irfft(np.fft.rfft(setpoints, axis=0) * lags[:, None], axis=0)[: self.ticks]
 
     def loads(self) -> np.ndarray:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.compiler import Array, Module, flag, state, when
-from nncontrol.controllers.base import SATURATED, pace
-from nncontrol.controllers.fail_safe import LONGEST_TIMEOUT
+from nncontrol.blocks.fail_safe import LONGEST_TIMEOUT
+from nncontrol.blocks.parameters import figures, pace
+from nncontrol.blocks.signals import SATURATED
+from nncontrol.compiler import Array, Module, flag, parameter, state, when
 
 RAIL = 1 - 2.0**-8  # a reading beyond this is at its converter's rail
 CLEAR_MOVE = 0.25  # of the command: an eighth of its range, which a working sensor must answer
@@ -36,24 +37,29 @@ class ResponseWatch(Module):
 
     def __init__(self, plant: Responsiveness, safe: np.ndarray) -> None:
         zero = np.zeros(len(plant.input))
-        self.inputs, self.safe, self.patience = plant.input.tolist(), safe[plant.input], plant.patience
+        self.inputs = plant.input.tolist()
+        self.safe = parameter(safe[plant.input])  # the safe command
+        self.patience = parameter(plant.patience, f"{figures(plant.patience)} ticks")  # for an answer at a limit
         self.rises, self.integrates = plant.rises, plant.integrates
-        self.gain = np.array([pace(LAG_SHARE * ticks) for ticks in plant.time_constant])
-        self.rest = np.minimum(REST_SHARE * plant.time_constant, LONGEST_TIMEOUT)
-        self.lively_gap = LIVELY_COUNTS * plant.resolution
-        self.band = np.minimum(self.lively_gap + NOISE_BAND * plant.noise * np.sqrt(self.gain / (2 - self.gain)), 2)
-        self.last = state(zero, bound=1)
-        self.lagged = state(zero, bound=1)
-        self.lagged_command = state(zero, bound=1)
+        self.gain = gain = np.array([pace(LAG_SHARE * ticks) for ticks in plant.time_constant])
+        rest, gap = np.minimum(REST_SHARE * plant.time_constant, LONGEST_TIMEOUT), LIVELY_COUNTS * plant.resolution
+        self.rest = parameter(rest, f"{figures(rest)} ticks")  # in which a lively reading cannot come to rest
+        self.lively_gap = parameter(gap, f"{LIVELY_COUNTS} counts")  # of a lively reading from its lagged self
+        band = np.minimum(gap + NOISE_BAND * plant.noise * np.sqrt(gain / (2 - gain)), 2)
+        self.band = parameter(band, f"{figures(band / plant.resolution)} counts")  # of noise in the lagged reading
+        self.last = state(zero, bound=1)  # the reading a tick ago
+        self.lagged = state(zero, bound=1)  # the reading, after a lag
+        self.lagged_command = state(zero, bound=1)  # the command, likewise
         self.lively = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks for which a stop would still be abrupt
         self.abrupt = flag(zero > 0)  # whether the reading's last change came within them
-        self.command_at_change = state(zero, bound=1)
+        self.command_at_change = state(zero, bound=1)  # of the reading
         self.level = state(zero, bound=1)  # of the lagged reading, at its last move beyond the noise
-        self.command_at_move = state(zero, bound=1)
+        self.command_at_move = state(zero, bound=1)  # of that level
         self.frozen = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks at a limit with no change
         self.flickering = state(zero, bound=LONGEST_TIMEOUT + 2)  # likewise with no move, over FLICKER_PATIENCE
 
-    def start(self, loops: Array, reading: Array, commands: Array) -> None:
+    def settle(self, loops: Array, reading: Array, commands: Array) -> None:
+        """Take some loops as having just moved."""
         self.last = np.where(loops, reading, self.last)
         self.lagged = np.where(loops, reading, self.lagged)
         self.command_at_change = np.where(loops, self._own(commands), self.command_at_change)

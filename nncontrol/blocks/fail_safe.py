@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.compiler import Array, Module, flag, state, when
-from nncontrol.controllers.status import Status
+from nncontrol.blocks.parameters import figures
+from nncontrol.blocks.status import Status
+from nncontrol.compiler import Array, Module, flag, parameter, state, when
 
 LONGEST_TIMEOUT = 2**24 - 2  # ticks: as far as a float32 counts
 UNLIMITED = 4.0  # a slew that no move can reach
@@ -17,6 +18,7 @@ class Safety(NamedTuple):
     """Scaled to ±1, with an element for each input or output."""
 
     command: np.ndarray
+    physical_command: np.ndarray  # the same in the plant's units
     timeout: int  # ticks of bad readings for which the command is held first
     lowest_setpoint: np.ndarray
     highest_setpoint: np.ndarray
@@ -31,12 +33,13 @@ class FailSafe(Module):
     """
 
     def __init__(self, safety: Safety, loops: int) -> None:
-        self.safe, self.timeout = safety.command, safety.timeout
-        self.command = state(safety.command, bound=1)
-        self.outage = state(np.full(loops, safety.timeout + 1), bound=LONGEST_TIMEOUT + 2)  # ticks
-        self.latched = flag(np.zeros(loops, bool))
-        self.slew = state(np.full(loops, UNLIMITED), bound=2 * UNLIMITED)
-        self.ramping = flag(np.zeros(loops, bool))
+        self.safe = parameter(safety.command, figures(safety.physical_command))  # the safe command
+        self.timeout = parameter(safety.timeout, "ticks")  # of bad readings for which the command is held first
+        self.command = state(safety.command, bound=1)  # the one applied
+        self.outage = state(np.full(loops, safety.timeout + 1), bound=LONGEST_TIMEOUT + 2)  # ticks without a reading
+        self.latched = flag(np.zeros(loops, bool))  # whether the reading has stopped answering
+        self.slew = state(np.full(loops, UNLIMITED), bound=2 * UNLIMITED)  # the largest move in a tick
+        self.ramping = flag(np.zeros(loops, bool))  # whether it is on its way back from a long outage
         self.calm = flag()  # every loop has been running at its full slew
 
     @property
@@ -44,6 +47,8 @@ class FailSafe(Module):
         return self.outage > self.timeout
 
     def update(self, wanted: Array, running: Array) -> None:
+        """Apply the wanted command, unless a loop is stopped or on its way back."""
+
         def pass_on() -> None:
             self.command = wanted
 
@@ -53,6 +58,7 @@ class FailSafe(Module):
         return np.where(self.latched, Status.NO_RESPONSE, np.where(self.timed_out, Status.BAD_SENSOR, own))
 
     def _intervene(self, wanted: Array, running: Array) -> None:
+        """Hold the command, give the safe one, or ramp toward the wanted one."""
         self.outage = np.where(running, 0.0, self.outage + 1)
         move = wanted - self.command
         limited = abs(move) > self.slew

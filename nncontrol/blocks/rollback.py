@@ -21,13 +21,12 @@ class Rollback(Module):
         live = [each for each in variables(law).values() if each.role == "weights"]
         self.copy = [replace(each, value=np.zeros_like(each.value), role="state") for each in live]
         self.pairs = list(zip(live, self.copy, strict=True))
-        self.kept = flag()
-        self.restored = flag()
-        self.since_kept = counter(round(KEEP_EVERY * time_scale))
+        self.kept = flag()  # whether there is a copy yet
+        self.restored = flag()  # whether it has been put back for this fall-back
+        self.since_kept = counter(round(KEEP_EVERY * time_scale))  # updates
 
     def update(self, fallen: Array, on_restore: Callable[[], None]) -> None:
         """Put the copy back once for each fall-back, and otherwise renew it now and then."""
-
         renewing, restoring = ~self.kept | (~fallen & (self.since_kept == 0)), fallen & ~self.restored
 
         def make_alike() -> None:

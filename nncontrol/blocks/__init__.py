@@ -1,0 +1,1 @@
+"""The small parts that controllers are made of."""
