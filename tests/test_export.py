@@ -1,5 +1,6 @@
 """Exported C on the host: it equals the simulation, drops into a project, and leaves the user's files alone."""
 
+import itertools
 import json
 import re
 import shutil
@@ -20,7 +21,7 @@ from nncontrol.cli import main
 from nncontrol.firmware.boards import run_on_host
 from nncontrol.firmware.checkpoint import Verdict, make_checkpoint, read_checkpoint
 from nncontrol.firmware.interface import Call, read_interface
-from nncontrol.firmware.vectors import read_vectors
+from nncontrol.firmware.vectors import interrupts, read_vectors
 from nncontrol.firmware.verify import execute
 from nncontrol.learning import Momentum
 from nncontrol.networks import Network
@@ -56,8 +57,10 @@ def invoke(*arguments):
 def assert_strictly_clean(folder, work):
     interface = read_interface(folder)
     runs = read_vectors(folder, interface.functions).runs
-    outcome = run_on_host(folder, interface, [call for run in runs for call in run.calls], work, STRICT)
-    assert (outcome.fault, outcome.outputs) == (None, b"".join(run.expected for run in runs))
+    for _, group in itertools.groupby(runs, lambda run: interrupts(run.calls)):
+        alike = list(group)
+        outcome = run_on_host(folder, interface, [call for run in alike for call in run.calls], work, STRICT)
+        assert (outcome.fault, outcome.outputs) == (None, b"".join(run.expected for run in alike))
 
 
 @pytest.mark.parametrize("format", ["fixed", "float32"])

@@ -1,13 +1,16 @@
 """What compiled code needs and Numba has no word for: raw pointers, calls by address, and choices without a branch."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, from_dtype, njit, types
 
 # Numba's own annotations describe these as seen from Python, not from compiled code.
 intrinsic: Any = extending.intrinsic
 _njit: Any = njit
+Record = TypeVar("Record")
 
 # Marks a function that only other compiled code calls; wrappers for Python would double its compile time.
 # Do not pass one a literal loop count: Numba 0.68 optimises it again once inlined, and has got a count of 1 wrong.
@@ -30,9 +33,9 @@ float64s, float32s, int64s, int32s = (
 )
 
 
-def record_at(dtype: Any) -> Any:
-    """A function from an address to the NumPy record that lies there."""
-    return _address_as(from_dtype(dtype))
+def record_at(struct: type[Record]) -> Callable[[int], Record]:
+    """A function from an address to the ctypes struct that lies there."""
+    return _address_as(from_dtype(np.dtype(struct)))
 
 
 @intrinsic

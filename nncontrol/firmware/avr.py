@@ -1,5 +1,6 @@
 """Makes calls on an ATmega328P in simavr, which counts cycles exactly."""
 
+import itertools
 import re
 import struct
 import subprocess
@@ -81,18 +82,19 @@ def _simulate(command: list[str]) -> dict[bytes, bytes]:
     return lines
 
 
-def _parts(calls: Sequence[Call], room: int) -> Iterator[list[Call]]:
-    part: list[Call] = []
-    used = 0
-    for call in calls:
-        if len(call.inputs) >= room:
+def _parts(calls: Sequence[Call], room: int) -> Iterator[Sequence[Call]]:
+    """None ends inside an interrupted call."""
+    is_interrupted, start, used = vectors.interrupts(calls), 0, 0
+    ends = [i + 1 for i, call in enumerate(calls[:-1]) if call.function is vectors.RESUME or not is_interrupted]
+    for first, end in itertools.pairwise([0, *ends, len(calls)]):
+        size = sum(1 + len(call.inputs) for call in calls[first:end])
+        if size > room:
             raise InputError("the code leaves no room in the ATmega328P's flash for the test vectors")
-        if used + 1 + len(call.inputs) > room:
-            yield part
-            part, used = [], 0
-        part.append(call)
-        used += 1 + len(call.inputs)
-    yield part
+        if used + size > room:
+            yield calls[start:first]
+            start, used = first, 0
+        used += size
+    yield calls[start:]
 
 
 def _costs(timings: bytes) -> list[tuple[None, int, int]]:

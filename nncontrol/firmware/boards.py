@@ -1,8 +1,9 @@
 """Builds an exported folder for the host or an emulated core, makes calls there and measures them."""
 
+import itertools
 import random
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from nncontrol.firmware.interface import Call, Interface
 from nncontrol.firmware.rendering import render
 from nncontrol.firmware.toolchains import Image, Toolchain
 
-STATE = "nncontrol_state"
+STATE, INTERRUPT = "nncontrol_state", "nncontrol_interrupt"
 MEASURED_CALLS, MEASURED_INSTRUCTIONS, MEASURED_BYTES = 150, 2_000_000, 2**26  # at most, for each function
 # Undefined behaviour then stops the program, and needs no run-time library.
 TRAPS = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
@@ -30,13 +31,18 @@ class Outcome:
     costs: dict[str, list[tuple[int | None, int, int]]] = field(default_factory=dict)
 
 
+def build_flags(calls: Sequence[Call]) -> list[str]:
+    return ["-DNNCONTROL_VERIFY"] if vectors.interrupts(calls) else []
+
+
 def run_on_host(
     folder: Path, interface: Interface, calls: Sequence[Call], work: Path, flags: Sequence[str] = TRAPS
 ) -> Outcome:
     (work / "driver.c").write_text(render("driver.c", interface.name, interface=interface, port="host"))
     (work / "calls.bin").write_bytes(vectors.script(calls, interface.functions))
     sources = [work / "driver.c", interface.source(folder)]
-    program = host.build(sources, work / "driver.exe", [*flags, "-iquote", str(folder.absolute() / "src")])
+    flags = [*flags, *build_flags(calls), "-iquote", str(folder.absolute() / "src")]
+    program = host.build(sources, work / "driver.exe", flags)
     outcome = Outcome(" ".join(Path(word).name for word in host.find_compiler()))
     try:
         done = subprocess.run([program], cwd=work, capture_output=True, timeout=host.LONGEST_RUN)
@@ -100,6 +106,17 @@ class Board:
         outputs = [self.emulator.read(at, a.size) for a, at in self.buffers[call.function.name] if a.output]
         return b"".join(outputs) + (result.to_bytes(4, "little") if call.function.returns else b"")
 
+    def play(self, calls: Iterator[Call], outputs: list[bytes], **options: int) -> None:
+        """Make calls up to the next RESUME. Those that follow a call of learn interrupt it."""
+        for call in itertools.takewhile(lambda call: call.function is not vectors.RESUME, calls):
+            if call.function.name == "learn":
+                symbol, arguments = self.prepare(call)
+                self.emulator.intercept(
+                    symbol, *arguments, pointer=INTERRUPT, handler=lambda stack: self.play(calls, outputs, stack=stack)
+                )
+            else:
+                outputs.append(self.call(call, **options))
+
     def snapshot(self) -> bytes:
         return self.emulator.read(self.state, self.state_bytes) if self.state_bytes else b""
 
@@ -117,13 +134,16 @@ def run_emulated(
     objects, outcome = build(folder, interface, toolchain, work)
     board, rng = Board.of(objects, interface, toolchain, work), random.Random(0)
     most, samples = min(MEASURED_CALLS, MEASURED_BYTES // (board.state_bytes + 1) + 2), {}
-    for function in interface.working:
+    is_interrupted = vectors.interrupts(calls)
+    for function in [] if is_interrupted else interface.working:
         first, *others = [i for i, call in enumerate(calls) if call.function.name == function.name]
         samples[function.name] = [first, *rng.sample(others, min(most - 1, len(others)))]
     snapshots = {i: b"" for sample in samples.values() for i in sample}
-    outputs = []
+    outputs: list[bytes] = []
     try:
-        for i, call in enumerate(calls):
+        if is_interrupted:
+            board.play(iter(calls), outputs)
+        for i, call in enumerate([] if is_interrupted else calls):
             if i in snapshots:
                 snapshots[i] = board.snapshot()
             outputs.append(board.call(call))

@@ -106,11 +106,21 @@ class Emulator:
         stopped = self._run(function, self._enter(function, arguments, STACK_TOP), after)
         if stopped == RETURN:
             return False
+        self._handle(function, handler, stopped)
+        return True
+
+    def intercept(self, function: str, *arguments: int, pointer: str, handler: Callable[[int], object]) -> None:
+        """Call a function, and `handler` in place of its call through a global `pointer`."""
+        self.write(self.image.addresses[pointer], (RETURN | self._thumb).to_bytes(4, "little"))
+        self.call(function, *arguments)
+        if self.core.reg_read(self._sp) != STACK_TOP:  # so it has not returned
+            self._handle(function, handler, self.core.reg_read(self._link))
+
+    def _handle(self, function: str, handler: Callable[[int], object], resume_at: int) -> None:
         registers = self.core.context_save()
         handler((self.core.reg_read(self._sp) - 32) & ~15)
         self.core.context_restore(registers)
-        self._finish(function, stopped)
-        return True
+        self._finish(function, resume_at)
 
     def _forget_translations(self) -> None:
         self.core.ctl_remove_cache(FLASH, FLASH + self.image.flash_bytes + 64)

@@ -70,6 +70,7 @@ def export(
             raise InputError("--untrained is for a scenario; a network is exported with the weights that it has")
         limits = limits_of(target, flash, ram)
         design, native, inputs = design_network(source, name, format or "q15", learn, dict(network_options))
+        simulated: list[vectors.Trial] = []
     else:
         if network_options or learn:
             option = next(iter(network_options), "learn").replace("_", "-")
@@ -80,7 +81,7 @@ def export(
             target, flash, ram = target or cpu.target, flash or cpu.flash, ram or cpu.ram
         limits = limits_of(target, flash, ram)
         fitted = fitted_to(scenario, format or "fixed", target, limits)
-        design, native, inputs = design_controller(
+        design, native, inputs, simulated = design_controller(
             fitted, name, format or "fixed", untrained, lambda draft: require_fit(draft, target, limits), progress
         )
         if fitted is not scenario:
@@ -103,7 +104,7 @@ def export(
     if design.weights:
         short = ({port: rows[:CHECKPOINT_TICKS] for port, rows in run.items()} for run in (lively, inputs["extremes"]))
         runs.append(stimuli.record_checkpoints(twin, *short))
-    golden = vectors.Vectors(runs, vectors.tables_in(sources[f"src/{name}.c"]))
+    golden = vectors.Vectors(runs + simulated, vectors.tables_in(sources[f"src/{name}.c"]))
     manifest = interface.model_dump(mode="json") | {"checksum": interface.checksum, "nncontrol": __version__}
     manifest |= {"title": design.title, "period": design.period, **design.scales, **design.figures}
     files: dict[str, Content] = {**sources, **surrounding_files(design, twin, lively)}

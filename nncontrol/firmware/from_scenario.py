@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from nncontrol.firmware.design import Design, Learning
 from nncontrol.firmware.footprint import Limits, estimate, excess
 from nncontrol.firmware.quantisation import Watch, compare_tracking
 from nncontrol.firmware.sensor_faults import sensor_faults
-from nncontrol.firmware.stimuli import Inputs, held
+from nncontrol.firmware.stimuli import Inputs, held, record_simulation
+from nncontrol.firmware.vectors import Trial
 from nncontrol.scenario import Scenario
 from nncontrol.simulation import costing
 from nncontrol.simulation.loop import Simulation
@@ -31,13 +33,16 @@ def design_controller(
     untrained: bool,
     check: Callable[[Design], object],
     progress: Callable[[float], None] | None,
-) -> tuple[Design, Native, dict[str, Inputs]]:
-    """`check` sees the design before the scenario is run, so that it can refuse quickly."""
+) -> tuple[Design, Native, dict[str, Inputs], list[Trial]]:
+    """Also returns inputs for its twin, and the runs that were simulated whole.
+
+    `check` sees the design before the scenario is run, so that it can refuse quickly.
+    """
     if format not in FORMATS:
         raise InputError(f"a controller has no format '{format}'; {suggestion(format, FORMATS)}")
     _require_real_ranges(scenario)
     as_written, scenario = scenario, scenario.with_settings({"cpu.arithmetic": format})
-    system = _as_firmware(scenario)
+    system = replace(scenario.resolve(), counts=True)
     simulation = Simulation(system, trace=False)
     native = simulation.controller.fork()
     design = draft_design(system, native.program, name)
@@ -52,14 +57,18 @@ def design_controller(
     figures = {"trained": not untrained, "quantisation": {"tracking": tracking, **watch.summary()}}
 
     ticks = max(TICKS, min(3 * design.learning.length, 10 * TICKS))
+    short, harsher = partial(_short_simulation, scenario, system, native, ticks), _harsher(system, ticks)
     runs = {
-        "scenario": _closed_loop(scenario, native, ticks, {}),
-        "harsh": _closed_loop(scenario, native, ticks, _harsher(system, ticks)),
+        "scenario": _inputs(short({})),
+        "harsh": _inputs(short(harsher)),
         "extremes": _extremes(system.converters, ticks),
     }
     if len(runs["scenario"]["setpoint"]):
         runs |= sensor_faults(system, runs["scenario"])
-    return replace(design, figures=figures), native, {name: run for name, run in runs.items() if len(run["setpoint"])}
+    runs, whole = {name: run for name, run in runs.items() if len(run["setpoint"])}, []
+    if design.learning.length:
+        whole.append(record_simulation(design, short(harsher | _slow_learning(system)), "interrupted"))
+    return replace(design, figures=figures), native, runs, whole
 
 
 def fitted_to(scenario: Scenario, format: str, target: str | None, limits: Limits) -> Scenario:
@@ -80,10 +89,6 @@ def draft_design(draft: Draft, program: Program, name: str = "ctl") -> Design:
     nominal = replace(ports, setpoint=replace(ports.setpoint, bits=bits), sensor=replace(ports.sensor, bits=bits))
     design = Design(name, title, program.arithmetic, program, _learning(draft, program), _scales(ports))
     return replace(design, period=settings.period, nominal_scales=_scales(nominal))
-
-
-def _as_firmware(scenario: Scenario) -> System:
-    return replace(scenario.resolve(), counts=True)
 
 
 def _require_real_ranges(scenario: Scenario) -> None:
@@ -109,23 +114,45 @@ def _learning(draft: Draft, program: Program) -> Learning:
 
 def _scales(ports: Converters) -> dict[str, Any]:
     def scales(converter: Converter) -> dict[str, Any]:
-        return {"scale": converter.per_count.tolist(), "offset": converter.range.low.tolist(), "top": converter.top}
+        scale, offset = converter.per_count.tolist(), converter.range.low.tolist()
+        return {"scale": scale, "offset": offset, "top": converter.full_scale}
 
     named = {"setpoint": ports.setpoint, "measured": ports.sensor, "command": ports.actuator}
     return {port: scales(converter) for port, converter in named.items()}
 
 
-def _closed_loop(scenario: Scenario, native: Native, ticks: int, changes: dict[str, Any]) -> Inputs:
-    """What the exported controller is given in a short run against the plant."""
+def _short_simulation(
+    scenario: Scenario, system: System, native: Native, ticks: int, changes: dict[str, Any]
+) -> Simulation:
+    """The exported controller against the plant. Nothing is derived again, so it is the same to the bit."""
     settings = scenario.settings
     learning = {"freeze_at": 0.0} if settings.learning.mode in ("frozen", "host") else None
     cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"}) | {"ram": settings.cpu.usable_ram}
     plain: dict[str, Any] = {"learning": learning, "cpu": cpu, "events": []}
     short = scenario.with_settings(plain | {"duration": ticks * settings.period} | changes)
-    simulation = Simulation(_as_firmware(short))
+    simulation = Simulation(replace(system, settings=short.settings, reference=short.draft.reference))
     simulation.controller.region("weights")[:] = native.region("weights")
+    return simulation
+
+
+def _inputs(simulation: Simulation) -> Inputs:
     result = simulation.run()
     return result.counts() if result.ticks else {"setpoint": np.empty(0)}
+
+
+def _slow_learning(system: System) -> dict[str, Any]:
+    """A processor on which samples wait, the queue overflows and empties again, and weights arrive late."""
+    period, learning = system.settings.period, system.settings.learning
+    if learning.mode == "background":
+        times = [0.3, 1.6, 0.3, 2.4, learning.queue + 2.5] + [0.1] * (2 * learning.queue + 8)  # in ticks
+    else:
+        times = [(learning.batch / 4 + 3) / (learning.batch * learning.epochs)]
+    return {
+        "learning": learning.model_dump(include={"mode", "queue", "batch", "epochs"}),
+        "cpu.step_time": 0.2 * period,
+        "cpu.learn_time": [each * period for each in times],
+        "cpu.tasks": [{"period": 7.3 * period, "cost": 1.5 * period, "priority": -1}],  # which keeps learning waiting
+    }
 
 
 def _harsher(system: System, ticks: int) -> dict[str, Any]:
@@ -156,9 +183,9 @@ def _extremes(ports: Converters, ticks: int) -> Inputs:
     rng = np.random.default_rng(0)
 
     def counts(converter: Converter) -> np.ndarray:
-        top, shape = converter.top, (ticks, len(converter.range.low))
-        ends = rng.choice([0, top] * 3 * shape[1] + [-1, top + 1, -(2**31), 2**31 - 1], shape)
-        values = np.where(rng.random(shape) < 0.6, ends, rng.integers(0, top + 1, shape))
+        full, shape = converter.full_scale, (ticks, len(converter.range.low))
+        ends = rng.choice([0, full] * 3 * shape[1] + [-1, full + 1, -(2**31), 2**31 - 1], shape)
+        values = np.where(rng.random(shape) < 0.6, ends, rng.integers(0, full + 1, shape))
         return np.vstack([values[: ticks // 2], held(rng, values[ticks // 2 :], 30)])
 
     return {"setpoint": counts(ports.setpoint), "measured": counts(ports.sensor)}

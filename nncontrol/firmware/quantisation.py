@@ -102,7 +102,7 @@ def _loss(result: Result, yardstick: Result) -> str | None:
         rmse, usual = (run.metrics[f"rmse{suffix}"] for run in (result, yardstick))
         allowance, moves = count / 2, max(travel, yardstick.metrics[f"max_error{suffix}"])
         if moves < AT_REST * count:  # nothing to track, so only the dither of the counts shows
-            allowance = max(allowance, NEGLIGIBLE * count * result.converters.setpoint.top)
+            allowance = max(allowance, NEGLIGIBLE * count * result.converters.setpoint.full_scale)
         elif not system.settings.sensor.bits:  # the user never chose so coarse a count
             allowance = min(allowance, NEGLIGIBLE * moves)
         if result.divergence or rmse > WORST_RATIO * usual + allowance:

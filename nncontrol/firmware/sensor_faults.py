@@ -30,7 +30,7 @@ def sensor_faults(system: System, usual: Inputs) -> dict[str, Inputs]:
     runs = {"dead sensor": run(*outages)}
     if watch := system.responsiveness:
         wait = int(min(watch.patience.max() + system.timing.dead_time, LONGEST_WAIT)) + WIND_UP_TICKS
-        top = np.full(outputs, system.converters.setpoint.top)
-        runs["stuck sensor"] = run(good, hold(wait, top, measured[-1]), hold(SHORT_OUTAGE, setpoint[0], measured[0]))
-        runs["railed sensor"] = run(good, hold(wait, top // 2, np.where(channels < outputs, 0, measured[-1])))
+        full = np.full(outputs, system.converters.setpoint.full_scale)
+        runs["stuck sensor"] = run(good, hold(wait, full, measured[-1]), hold(SHORT_OUTAGE, setpoint[0], measured[0]))
+        runs["railed sensor"] = run(good, hold(wait, full // 2, np.where(channels < outputs, 0, measured[-1])))
     return runs

@@ -8,8 +8,11 @@ import numpy as np
 from nncontrol.firmware.checkpoint import HEADER, WORD
 from nncontrol.firmware.design import Design
 from nncontrol.firmware.interface import Call, dtype
-from nncontrol.firmware.twin import Twin
-from nncontrol.firmware.vectors import Run
+from nncontrol.firmware.twin import Twin, saved
+from nncontrol.firmware.vectors import RESUME, Trial
+from nncontrol.simulation.codes import Action
+from nncontrol.simulation.loop import Simulation
+from nncontrol.simulation.schedule import Schedule
 
 Inputs = Mapping[str, np.ndarray]  # for each input port, a row for each tick
 
@@ -25,7 +28,7 @@ def tick_calls(design: Design, inputs: Inputs) -> list[Call]:
     return [Call(main, row.tobytes()) for row in np.hstack(columns)]
 
 
-def record(twin: Twin, name: str, inputs: Inputs) -> Run:
+def record(twin: Twin, name: str, inputs: Inputs) -> Trial:
     """A run from init, which compares the weights at both ends."""
     design, functions = twin.design, twin.design.functions
     save = [Call(functions["save"], b"")] if design.weights else []
@@ -33,10 +36,10 @@ def record(twin: Twin, name: str, inputs: Inputs) -> Run:
     readers = [Call(functions[port.name], b"") for port in design.of_role("output")]
     for call, learning in zip(tick_calls(design, inputs), _learning_calls(design), strict=False):
         calls += [call, *readers, *([Call(functions["learn"], b"")] * learning if learning else [])]
-    return Run(name, calls + save, b"".join(twin.play(calls + save)))
+    return Trial(name, calls + save, b"".join(twin.play(calls + save)))
 
 
-def record_checkpoints(twin: Twin, inputs: Inputs, upsetting: Inputs) -> Run:
+def record_checkpoints(twin: Twin, inputs: Inputs, upsetting: Inputs) -> Trial:
     """Restores blocks that must be refused and one that must not, and carries on from it.
 
     Then it restores that block again after learning, and twice amid `upsetting` inputs, which make a law fall back.
@@ -51,7 +54,29 @@ def record_checkpoints(twin: Twin, inputs: Inputs, upsetting: Inputs) -> Run:
         calls += [Call(functions["restore"], block), ticks[0]]
     calls += [save, *first.calls[2:]]
     calls += [Call(functions["restore"], good), *record(twin, "", upsetting).calls[2:]] * 2
-    return Run("checkpoints", calls, b"".join(twin.play(calls)))
+    return Trial("checkpoints", calls, b"".join(twin.play(calls)))
+
+
+def record_simulation(design: Design, simulation: Simulation, name: str) -> Trial:
+    """The calls in the order of a simulated processor, with the commands and last weights of that very run."""
+    result, functions = simulation.run(), design.functions
+    counts, schedule = result.counts(), Schedule(simulation.workload, result.ticks * simulation.clock.period)
+    calls, steps, unfinished = [Call(functions["init"], b"")], iter(tick_calls(design, counts)), None
+    for actions in schedule.actions():
+        if actions & Action.STEP:
+            calls.append(next(steps))
+        if actions & Action.PUBLISH:
+            calls.append(Call(RESUME, b""))
+            unfinished = None
+        if actions & Action.TRAIN:
+            unfinished = len(calls)
+            calls.append(Call(functions["learn"], b""))
+    if unfinished:  # its weights never came into use
+        del calls[unfinished]
+    commands = counts["command"].astype(dtype(functions["step"].outputs[0].type)).tobytes()
+    if result.divergence:  # which may have come between the last tick and its weights
+        return Trial(name, calls, commands)
+    return Trial(name, [*calls, Call(functions["save"], b"")], commands + saved(design, simulation.controller))
 
 
 def _learning_calls(design: Design) -> Iterator[int]:

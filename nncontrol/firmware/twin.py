@@ -1,7 +1,7 @@
 """The exported functions as the simulation computes them: what the C is compared with."""
 
-from collections import deque
 from collections.abc import Iterable
+from dataclasses import astuple
 from functools import partial
 
 import numpy as np
@@ -10,16 +10,22 @@ from nncontrol.compiler.native import Native
 from nncontrol.firmware import checkpoint
 from nncontrol.firmware.design import Design
 from nncontrol.firmware.interface import Call, dtype
+from nncontrol.simulation.chip import Chip
+from nncontrol.simulation.codes import Action
+from nncontrol.simulation.modes import SampleQueue
+from nncontrol.simulation.tasks import Learner
+
+
+def saved(design: Design, native: Native) -> bytes:
+    return checkpoint.pack(design.weights, design.identity, {each.name: native[each.name] for each in design.weights})
 
 
 class Twin:
     """`native` is the design's program as the simulation compiled it, with the values that init gives."""
 
     def __init__(self, design: Design, native: Native) -> None:
-        self.design, self.learning, self.initial = design, design.learning, native
-        self.stepper = native.fork()
-        self.learner = native.fork() if self.learning.length else self.stepper
-        self.queue: deque[np.ndarray] = deque()
+        self.design, self.initial, self.stepper = design, native, native.fork()
+        self._init()
         self._main = partial(native.compiled(design.main).ctypes, self.stepper.memory.ctypes.data)
         self._layouts = {
             name: [(self.stepper[a.name], dtype(a.type), a.output) for a in function.arguments]
@@ -34,18 +40,22 @@ class Twin:
         """The bytes of the call's outputs."""
         match name := call.function.name:
             case "init":
-                self.stepper.memory[:] = self.learner.memory[:] = self.initial.memory
-                self.queue.clear()
+                self._init()
             case "learn":
                 self._learn()
             case "save":
-                stored = {format.name: self.stepper[format.name] for format in self.design.weights}
-                return checkpoint.pack(self.design.weights, self.design.identity, stored)
+                return saved(self.design, self.stepper)
             case "restore":
                 return self._restore(call.inputs).to_bytes(4, "little")
             case self.design.main:
                 self._step(call.inputs)
         return b"".join(port.astype(kind).tobytes() for port, kind, is_output in self._layouts[name] if is_output)
+
+    def _init(self) -> None:
+        self.stepper.memory[:] = self.initial.memory
+        mode, length, epochs = astuple(self.design.learning)
+        self.queue = SampleQueue(Learner(mode, queue=length, batch=length if mode == "batch" else 1, epochs=epochs))
+        self.chip = Chip(self.stepper, self.queue.learner) if length else None
 
     def _step(self, inputs: bytes) -> None:
         offset = 0
@@ -54,23 +64,18 @@ class Twin:
                 port[...] = np.frombuffer(inputs, kind, port.size, offset)
                 offset += port.size * kind.itemsize
         self._main()
-        if len(self.queue) < self.learning.length:
-            self.queue.append(self.stepper.region("sample").copy())
+        if self.chip and self.queue.offer(0):
+            self.chip.learn_apart(Action.ENQUEUE)
 
     def _learn(self) -> None:
-        if self.learning.mode == "online":
-            self.learner.call("learn")
-        elif self.learning.mode == "background" and self.queue:
-            self._learn_from([self.queue.popleft()])
-        elif self.learning.mode == "batch" and len(self.queue) == self.learning.length:
-            self._learn_from(list(self.queue) * self.learning.epochs)
-            self.queue.clear()
-
-    def _learn_from(self, samples: list[np.ndarray]) -> None:
-        for sample in samples:
-            self.learner.region("sample")[:] = sample
-            self.learner.call("learn")
-        self.stepper.region("weights")[:] = self.learner.region("weights")
+        """As the simulation learns when that takes no time."""
+        if self.design.learning.mode == "online":
+            self.stepper.call("learn")
+        elif self.chip and self.queue.has_batch:
+            self.queue.take()
+            self.chip.learn_apart(Action.TRAIN)
+            self.chip.learn_apart(Action.PUBLISH)
+            self.queue.finish()
 
     def _restore(self, block: bytes) -> checkpoint.Verdict:
         try:
@@ -78,7 +83,8 @@ class Twin:
         except checkpoint.CheckpointError as error:
             return error.verdict
         for name, values in stored.items():
-            self.stepper[name][...] = self.learner[name][...] = values
+            self.stepper[name][...] = values
+        learner = self.chip.learner if self.chip else self.stepper
         for variable in self.design.learners_own:
-            self.learner[variable.name][...] = self.initial[variable.name]
+            learner[variable.name][...] = self.initial[variable.name]
         return checkpoint.Verdict.RESTORED

@@ -12,20 +12,22 @@ from nncontrol.errors import InputError
 from nncontrol.firmware.archives import read_arrays
 from nncontrol.firmware.interface import Call, Function
 
-VECTORS, VERSION = "vectors.npz", 1
+VECTORS, VERSION = "vectors.npz", 2  # which added RESUME
 MOST_BYTES = 2**30
+# In a run that has these, each call of learn is interrupted by the calls that follow it, up to the next of them.
+RESUME = Function(name="resume", state="none")
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 TABLE = re.compile(r"\bconst \w+ (\w+)\[\d+\][^=;(){}]*=\s*\{([^}]*)\}")
 
 
-class Run(NamedTuple):
+class Trial(NamedTuple):
     name: str
     calls: list[Call]
     expected: bytes  # the outputs of every call, one after another
 
 
 class Vectors(NamedTuple):
-    runs: list[Run]
+    runs: list[Trial]
     tables: dict[str, list[str]]  # no run reaches every entry of a table, so the entries are kept too
 
 
@@ -34,9 +36,13 @@ def tables_in(source: str) -> dict[str, list[str]]:
     return {name: entries.replace(",", " ").split() for name, entries in TABLE.findall(COMMENT.sub("", source))}
 
 
+def interrupts(calls: Sequence[Call]) -> bool:
+    return any(call.function is RESUME for call in calls)
+
+
 def script(calls: Sequence[Call], functions: Sequence[Function]) -> bytes:
     """For each call, the number of its function and then its inputs."""
-    numbers = {function.name: bytes([i]) for i, function in enumerate(functions)}
+    numbers = {function.name: bytes([i]) for i, function in enumerate([*functions, RESUME])}
     return b"".join(numbers[call.function.name] + call.inputs for call in calls)
 
 
@@ -52,12 +58,13 @@ def pack(vectors: Vectors, functions: Sequence[Function]) -> bytes:
 
 
 def read_vectors(folder: Path, functions: Sequence[Function]) -> Vectors:
+    functions = [*functions, RESUME]
     try:
         parts = {name: array.tobytes() for name, array in read_arrays(folder / VECTORS, MOST_BYTES).items()}
-        if parts["version"] != bytes([VERSION]):
+        if parts["version"] not in (bytes([1]), bytes([VERSION])):
             raise ValueError("it is from another version")
         names = [name.removeprefix("calls/") for name in parts if name.startswith("calls/")]
-        runs = [Run(name, _calls(parts[f"calls/{name}"], functions), parts[f"expected/{name}"]) for name in names]
+        runs = [Trial(name, _calls(parts[f"calls/{name}"], functions), parts[f"expected/{name}"]) for name in names]
         sizes = {function.name: sum(output.size for output in function.outputs) for function in functions}
         if not runs or any(sum(sizes[call.function.name] for call in run.calls) != len(run.expected) for run in runs):
             raise ValueError("it does not match export.json")

@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from nncontrol.errors import InputError
 from nncontrol.firmware.avr import run_on_avr
-from nncontrol.firmware.boards import Outcome, run_emulated, run_on_host
+from nncontrol.firmware.boards import Outcome, build_flags, run_emulated, run_on_host
 from nncontrol.firmware.interface import Call, Interface, dtype, peak_stack, read_interface
 from nncontrol.firmware.toolchains import find_toolchain, require_modules
-from nncontrol.firmware.vectors import Run, read_vectors, tables_in
+from nncontrol.firmware.vectors import Trial, interrupts, read_vectors, tables_in
 from nncontrol.firmware.verification import Verification
 from nncontrol.targets import TARGETS
 
@@ -29,9 +30,14 @@ def verify(
     runs, tables = read_vectors(folder, interface.functions)
     if not interface.source(folder).is_file():
         raise InputError(f"{interface.source(folder)} is missing; export again")
-    outcome = execute(folder, [call for run in runs for call in run.calls], target, compiler, optimisation)
+    plain = [run for run in runs if not interrupts(run.calls)]
+    outcome = execute(folder, [call for run in plain for call in run.calls], target, compiler, optimisation)
+    differences = [*_differing_calls(plain, outcome)]
+    for run in runs:
+        if interrupts(run.calls):  # in a build of its own, which is not the one to measure
+            differences += _differing_calls([run], execute(folder, run.calls, target, compiler, optimisation))
     source = interface.source(folder).read_text(encoding="utf-8", errors="replace")
-    differences = [*_differing_calls(runs, outcome), *_differing_entries(tables, tables_in(source))]
+    differences += _differing_entries(tables, tables_in(source))
 
     functions = {name: _figures(costs) for name, costs in outcome.costs.items() if costs}
     stacks = [figures["stack_bytes"] for figures in functions.values()]
@@ -76,6 +82,7 @@ def execute(
                 raise InputError("--compiler and --optimisation are for an emulated target; on the host, set CC")
             return run_on_host(folder, interface, calls, Path(work))
         toolchain = find_toolchain(target, compiler, optimisation)
+        toolchain = replace(toolchain, command=(*toolchain.command, *build_flags(calls)))
         if target == "atmega328p":
             return run_on_avr(folder, interface, calls, Path(work), toolchain)
         require_modules("unicorn", "capstone")
@@ -98,7 +105,7 @@ def _figures(costs: list[tuple[int | None, int, int]]) -> dict[str, Any]:
     return figures
 
 
-def _differing_calls(runs: Sequence[Run], outcome: Outcome) -> Iterator[dict[str, Any]]:
+def _differing_calls(runs: Sequence[Trial], outcome: Outcome) -> Iterator[dict[str, Any]]:
     """Ticks count from 0 within a run. A call that was never reached differs too."""
     outputs, start = outcome.outputs, 0
     for run in runs:

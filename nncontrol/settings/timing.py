@@ -15,6 +15,7 @@ MAX_TASKS = 64
 FLASH_HERTZ = 24e6  # how fast flash can be read, as on an STM32F1 or G0
 MOST_WAIT_STATES = 2  # that are felt: parts that need more have a cache
 Mode = Literal["online", "background", "batch", "host", "frozen"]
+Priority = Annotated[int, Field(ge=-(2**32), le=2**32)]
 
 
 def _parse_clock(value: Any) -> Any:
@@ -38,11 +39,19 @@ class RandomCost(Section):
 Cost = Seconds | Annotated[list[Seconds], Field(min_length=1)] | RandomCost
 
 
+class Job(Section):
+    """Work that a SimPy process gives the processor."""
+
+    seconds: Seconds
+    priority: Priority
+    name: str
+
+
 class Task(Section):
     name: str = "task"
     period: Interval
     cost: Cost
-    priority: int
+    priority: Priority
     jitter: Seconds = 0.0
     mean_period: Interval | None = None  # makes it sporadic, with `period` as its shortest gap
 

@@ -12,10 +12,9 @@ from nncontrol.compiler import TraceError
 from nncontrol.errors import InputError, suggestion
 from nncontrol.settings import ActuatorFault, SensorFault
 from nncontrol.settings.reading import validate
-from nncontrol.simulation.codes import SPIKE_EVERY
 from nncontrol.simulation.equivalence import same_equations
-from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel, plant_model
+from nncontrol.simulation.rig import Rig
 from nncontrol.system import Draft, System
 from nncontrol.system.converters import per_channel
 from nncontrol.system.specification import Specification, specify
@@ -29,16 +28,14 @@ FIXED_AT_START = ("input_range", "output_range", "initial_state", "initial_input
 class Conditions:
     """Changes lie one over another, the latest on top, so that one which ends uncovers whatever else is in force."""
 
-    def __init__(self, system: System, machine: Machine) -> None:
-        self.system, self.machine = system, machine
+    def __init__(self, system: System, rig: Rig) -> None:
+        self.system, self.rig = system, rig
         self.layers: dict[tuple[str, str], dict[int | None, Any]] = {}  # by part and key, then by owner
         self.changeable: set[str] = set()
-        self.plants = {repr({}): machine.plant}
+        self.plants = {repr({}): rig.model}
         self.live: tuple[object, PlantModel | None] = None, None
         if encoder := system.settings.sensor.encoder:
-            sensors = machine.sensors
-            sensors["resolution"], sensors["is_speed"] = encoder.resolution, encoder.speed
-            sensors["period"] = system.settings.period
+            rig.fit_encoder(encoder.resolution, encoder.speed)
         if system.settings.sensor.disturbances:
             self._apply()
 
@@ -79,34 +76,23 @@ class Conditions:
         values = [*itertools.takewhile(np.any, reversed(self.layers[part, key].values()))]
         if not any(isinstance(value, list) for value in values):
             return sum(values)
-        channels = len(self.machine.actuators) if part == "actuator" else self.machine.loop["output_count"]
+        channels = self.rig.inputs if part == "actuator" else self.rig.outputs
         return np.sum([per_channel(value, channels, f"{part}.{key}") for value in values], axis=0).tolist()
 
     def _apply(self) -> None:
         sensor = SensorFault.model_validate(self._in_force("sensor"))
         actuator = ActuatorFault.model_validate(self._in_force("actuator"))
-        plant, machine = self._plant(self._in_force("plant")), self.machine
-        machine.attach(plant)
-        outputs = machine.sensors[: machine.loop["output_count"]]
-        faults = sensor.model_dump(exclude={"nan"})
-        if np.any(sensor.spike) and not outputs["spike"].any():  # begin with one, or a short fault might have none
-            outputs["samples"] += -outputs["samples"] % SPIKE_EVERY
-        missing = faults.pop("missing")  # a list may go on to the measured disturbances
-        affected = machine.sensors if np.size(missing) == len(machine.sensors) else outputs
-        machine.sensors["missing"] = False
-        affected["missing"] = per_channel(missing, len(affected), "sensor.missing")
-        for channels, part, values in ((outputs, "sensor", faults), (machine.actuators, "actuator", dict(actuator))):
-            for name, value in values.items():
-                channels[name] = per_channel(value, len(channels), f"{part}.{name}")
-        machine.loop.set(faulty=bool(sensor.model_fields_set or actuator.model_fields_set))
+        plant = self._plant(self._in_force("plant"))
+        self.rig.attach(plant)
+        self.rig.set_faults(sensor, actuator)
         known = {"load": actuator.load, "supply": actuator.supply} | vars(plant.specification.plant)
-        for i, name in enumerate(self.system.settings.sensor.disturbances, len(outputs)):
+        for i, name in enumerate(self.system.settings.sensor.disturbances):
             value = getattr(plant.specification.plant, name, known.get(name))
             if not isinstance(value, int | float | np.number):
                 raise InputError(
                     f"sensor.disturbances: '{name}' is not a number of the plant; {suggestion(name, known)}"
                 )
-            machine.sensors["disturbance"][i] = value
+            self.rig.set_disturbance(i, float(value))
 
     def _plant(self, parameters: dict[str, Any]) -> PlantModel:
         key = _key(parameters)

@@ -1,6 +1,7 @@
 """A processor with fixed priorities and pre-emption, as one SimPy process. It does no arithmetic: it writes a tape."""
 
 from collections.abc import Callable, Generator, Iterator
+from fractions import Fraction
 from heapq import heappop, heappush
 from typing import Any
 
@@ -14,10 +15,11 @@ Process = Generator[simpy.Event, Any, Any]
 
 # Whose job it is. Other tasks count from 0; the log uses the same numbers for their response times.
 TICK, STEP, LEARN, LEARNER = -1, -2, -3, -4
+PAUSE = -9  # not a job: the last instant of a stretch, up to which the others run
 # What else the log holds.
 IDLE, DELAY, MISS, UPDATE_LATENCY = -5, -6, -7, -8
 
-# A job is a list, so that the heap orders it by rank and then by release.
+# A job is a list, so that the heap orders it by rank, which is minus its priority, and then by release.
 RANK, RELEASE, OWNER, LEFT, ARRIVAL = range(5)
 BACKLOG = 16  # unfinished jobs that a task may have; further ones are dropped, and logged as never ending
 NEVER = 2**62
@@ -34,7 +36,7 @@ class Cpu:
         self.env, self.workload, self.period = env, workload, workload.control.period
         tasks = {TICK: Task("tick", self.period), STEP: workload.control, **dict(enumerate(workload.others))}
         self.releases = {owner: Releases(task, seed, f"task {owner}") for owner, task in tasks.items()}
-        self.ranks = {priority: i for i, priority in enumerate(sorted({t.priority for t in tasks.values()})[::-1])}
+        self.others = list(workload.others)  # and the user's, once they have had a job
         self.learn_costs: Iterator[int] = costs(workload.learner.cost, seed, "learning")
         self.learn_count = 0
         self.tape: list[int] = []  # time, action, time, action...
@@ -42,7 +44,7 @@ class Cpu:
         self.slices: list[tuple[int, int, int]] | None = None  # owner, start, end, when someone wants a chart
         self.ready: list[list[Any]] = []
         self.backlog = [0] * len(workload.others)
-        self.now = self.tick = self.sampled = 0
+        self.now = self.tick = self.sampled = self.submitted = 0
         self.met = -self.period  # the latest tick whose job was done in time
         self.busy = False
         self.held: int | None = None  # the cost of a release that waits for the control task
@@ -54,8 +56,22 @@ class Cpu:
     def execute(self, cost: int) -> simpy.Event:
         """Work for the learner, below every task."""
         self.done = self.env.event()
-        heappush(self.ready, [len(self.ranks), self.now, LEARNER, cost, self.now])
+        heappush(self.ready, [NEVER, self.now, LEARNER, cost, self.now])
         return self.done
+
+    def submit(self, name: str, priority: int, cost: int) -> list[Any]:
+        """A job of the user's, released after all the others of this instant. It has no deadline."""
+        if (task := Task(name, NEVER)) not in self.others:
+            self.others.append(task)
+            self.backlog.append(0)
+        self.submitted += 1
+        release = self.now + Fraction(self.submitted, self.submitted + 1)
+        heappush(self.ready, job := [-priority, release, self.others.index(task), cost, self.now])
+        return job
+
+    def least_wait(self, job: list[Any]) -> int:
+        """How long until a job ends, if no other is released meanwhile."""
+        return sum(other[LEFT] for other in self.ready if other <= job) if job in self.ready else 0
 
     def next_learn_cost(self) -> int:
         self.learn_count += 1
@@ -69,7 +85,7 @@ class Cpu:
         return jobs, tuple(None if t is None else now - t for t in times), self.met == self.tick, self.held, phase
 
     def run(self, end: int) -> Process:
-        """Everything that is released before `end`."""
+        """Everything that happens before `end`."""
         ready, log, backlog, shared = self.ready, self.log, self.backlog, self.on_sample is not None
         now, slices = self.now, self.slices
         for job in self._jobs(end):
@@ -108,30 +124,30 @@ class Cpu:
             self.now = now
             if owner == STEP:
                 self._release(job)
-            elif self.on_tick and self.on_tick():
+            elif owner == PAUSE or (self.on_tick and self.on_tick()):
                 return
             else:
                 self._tick()
-        self.now = now
 
     def _jobs(self, end: int) -> list[list[int]]:
         blocks = []
         for owner, source in self.releases.items():
             release, arrival, cost = source.before(end).T
-            rank, owners = np.full_like(cost, self.ranks[source.task.priority]), np.full_like(cost, owner)
+            rank, owners = np.full_like(cost, -source.task.priority), np.full_like(cost, owner)
             blocks.append(np.column_stack([rank, release, owners, cost, arrival]))
         jobs = np.concatenate(blocks)
-        return jobs[np.argsort(jobs[:, RELEASE], kind="stable")].tolist()
+        return [*jobs[np.argsort(jobs[:, RELEASE], kind="stable")].tolist(), [0, end - 1, PAUSE]]
 
     def _with_others(self, now: int, act: Callable[[list[Any]], None] | None, job: list[Any]) -> Process:
         """Let the other processes catch up, act, and let them answer."""
         if now > self.env.now:
             yield self.env.timeout(now - self.env.now)
         self.now = now
-        if act:
-            act(job)
         while self.env.peek() == now:
             yield self.env.timeout(0)
+        if act:
+            act(job)
+            yield from self._with_others(now, None, job)
 
     def _tick(self) -> None:
         now = self.now

@@ -8,30 +8,38 @@ from typing import Any
 
 import numpy as np
 import simpy
+from numpy.typing import ArrayLike, NDArray
 
+from nncontrol.blocks.loop import Range
 from nncontrol.compiler.module import variables
 from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Arithmetic, Program
 from nncontrol.compiler.reuse import reused, reusing_programs
 from nncontrol.controllers.unit import ControlUnit
+from nncontrol.settings import PerLoop
+from nncontrol.settings.reading import validate
+from nncontrol.settings.section import Section
+from nncontrol.settings.timing import Job
 from nncontrol.simulation import assembly, costing
+from nncontrol.simulation.chip import Chip
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.conditions import Change, Conditions
+from nncontrol.simulation.course import CHUNK_TICKS
 from nncontrol.simulation.cpu import Process
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.metrics import Observer, Window
 from nncontrol.simulation.outcome import Divergence, Segment
 from nncontrol.simulation.plant_model import first_plant_model
-from nncontrol.simulation.recording import CHUNK_TICKS, Feed, Trace
+from nncontrol.simulation.recording import Feed, Trace
 from nncontrol.simulation.result import Result
-from nncontrol.simulation.schedule import schedule_for
+from nncontrol.simulation.rig import Rig
+from nncontrol.simulation.schedule import Schedule, schedule_for
 from nncontrol.simulation.trips import TripLog
-from nncontrol.system import Resolvable
+from nncontrol.system import Resolvable, references
 from nncontrol.system.clock import Clock, Urgent
 from nncontrol.system.events import timeline
 
-# Copies of the weights, for the plot: as many as cost about what the trace does, within these limits.
-FEWEST_SNAPSHOTS, MOST_SNAPSHOTS, SNAPSHOT_BYTES_A_TICK = 40, 500, 16
+Reading = float | NDArray[np.float64]  # a number or, with several channels, one for each
 LONGEST_CALL = 0.1  # seconds in compiled code, where Ctrl-C is not heard
 CAUSES = {
     Status.STALLED: ("state", "the solver cannot advance the plant's state"),
@@ -39,6 +47,20 @@ CAUSES = {
     Status.BAD_OUTPUT: ("output", "the plant's output is not finite"),
     Status.BAD_COMMAND: ("command", "the controller's command is not finite"),
 }
+
+
+class Commanded(Section):
+    setpoint: PerLoop
+
+
+class Signal:
+    """An attribute that reads the signal of its name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, simulation: "Simulation", owner: type | None = None) -> Reading:
+        return self if simulation is None else simulation.read(self.name)  # the first for help()
 
 
 class Simulation:
@@ -55,19 +77,20 @@ class Simulation:
         self.clock = Clock(settings.period)
         self.converters = system.converters
         self.unit = assembly.control_unit(system, self.converters)
-        self.traced, self.controller = _compiled(self.unit, settings.cpu.arithmetic)
+        self.program, self.controller = _compiled(self.unit, settings.cpu.arithmetic)
         self.divergence: Divergence | None = None
 
-        self._machine = Machine(self.clock, self.converters.sensor, self.converters.actuator, plant)
-        self._machine.add_controller(self.controller)
-        self._conditions = Conditions(system, self._machine)
         self._origin, self._end = self.env.now, settings.ticks * self.clock.period
-        self.workload = costing.workload(system, self.traced, self.clock)
+        self.workload = costing.workload(system, self.program, self.clock)
+        self._rig = Rig(self.clock, self.converters.sensor, self.converters.actuator, plant)
+        self._chip = Chip(self.controller, self.workload.learner)
+        self._conditions = Conditions(system, self._rig)
+        self._feed = Feed(system, self.converters.setpoint, self._rig, self._chip)
+        self._machine = Machine(self._rig, self._chip.address, self._feed.address)
         self._schedule, tape = schedule_for(self.workload, self._end, settings.seed)
         self._machine.load(tape)
-        if self.workload.learner.queue:
-            self._machine.add_learner(self.controller, self.workload.learner)
-        self._feed = Feed(system, self.converters, self._machine.loop)
+        self._replayed = 0  # the instant before which all is done
+        self._is_in_step = False  # whether the schedule waits for `env`, rather than running ahead
         self._stride = 256
         self._progress: Callable[[float], None] | None = None
         self._overall = self.window(0, settings.duration + settings.period)
@@ -79,7 +102,7 @@ class Simulation:
         self._trace = Trace(settings.ticks, self._feed.widths) if trace else None
         if self._trace:
             self.observe(self._trace)
-            self._keep_snapshots()
+            self._snapshots = self._feed.keep_snapshots(self._chip.weight_size)
         self.env.process(self._events())
         if settings.learning.freeze_at is not None:
             self.env.process(self._freeze(settings.learning.freeze_at))
@@ -99,19 +122,40 @@ class Simulation:
     def timeout(self, seconds: float) -> simpy.Timeout:
         return self.env.timeout(self.clock.units(seconds))
 
-    def read(self, signal: str) -> Any:
+    def execute(self, seconds: float, *, priority: int, name: str = "process") -> simpy.Process:
+        """Give the processor a job now, as one of `cpu.tasks` does. Yield it to wait until it is done."""
+        job = validate(Job, {"seconds": seconds, "priority": priority, "name": name})
+        if not self._is_in_step:  # what ran ahead knew nothing of this job, so the schedule is worked out again
+            self._schedule, self._is_in_step = Schedule(self.workload, self._end, self.system.settings.seed), True
+            self._schedule.skip(self._replayed)
+            self._machine.load(self._schedule.next_tape())
+        self._schedule.reach(self._now)
+        submitted = self._schedule.cpu.submit(job.name, job.priority, self.clock.units(job.seconds))
+        return self.env.process(self._wait_for(submitted))
+
+    def read(self, signal: str) -> Reading:
         """The `setpoint`, `reference`, `output`, `measured`, `command` or `status` at the latest tick, even now."""
         self._catch_up(self._now + 1)
-        column = getattr(self._feed.rows(self._machine.loop["row"]), signal)
+        column = getattr(self._feed.rows(), signal)
         row = column[-1] if len(column) else np.full(column.shape[1], np.nan)
         return float(row[0]) if len(row) == 1 else row.copy()
 
-    setpoint = property(lambda self: self.read("setpoint"))
-    reference = property(lambda self: self.read("reference"))
-    output = property(lambda self: self.read("output"))
-    measured = property(lambda self: self.read("measured"))
-    command = property(lambda self: self.read("command"))
-    status = property(lambda self: self.read("status"))
+    reference, output, measured, command, status = Signal(), Signal(), Signal(), Signal(), Signal()
+
+    @property
+    def setpoint(self) -> Reading:
+        """Assign to it to replace the scenario's from this instant on, and assign None to go back to that."""
+        return self.read("setpoint")
+
+    @setpoint.setter
+    def setpoint(self, value: ArrayLike | None) -> None:
+        if value is not None:
+            output, safety = self.system.plant.output, self.system.safety
+            level = validate(Commanded, {"setpoint": np.asarray(value, object).tolist()}).setpoint
+            value = references.checked(lambda: [level], output, "setpoint")
+            references.check_readable(value, output, Range(safety.lowest_setpoint, safety.highest_setpoint), "setpoint")
+        self._catch_up(self._now)
+        self._feed.hold_setpoint(value)
 
     def variable(self, name: str) -> np.ndarray:
         """Any state or weights of the controller as they are now, by dotted name, such as `law.pid.integral`."""
@@ -165,7 +209,14 @@ class Simulation:
     def _freeze(self, seconds: float) -> Process:
         yield Urgent(self.env, self.clock.units(seconds))
         self._catch_up(self._now)
-        self._machine.loop.set(learn=0)
+        self._chip.freeze()
+
+    def _wait_for(self, job: list[Any]) -> Process:
+        while True:
+            self._schedule.reach(self._now)
+            if not (wait := self._schedule.cpu.least_wait(job)):
+                return
+            yield self.env.timeout(wait)
 
     def _put(self, owner: int | None, change: Change) -> None:
         self._reach_now()
@@ -180,46 +231,36 @@ class Simulation:
         while self._now < self._end and not self.divergence:
             yield self.env.timeout(min(CHUNK_TICKS * self.clock.period, self._end - self._now))
             self._catch_up(self._now)
-        self._feed.hand_over()
+        self._feed.flush()
 
     def _catch_up(self, until: int) -> None:
         """Carry out everything that is due before `until`."""
-        loop, feed = self._machine.loop, self._feed
-        until = min(until, self._end)
-        ticks_due = -(-until // self.clock.period)
+        feed, schedule, until = self._feed, self._schedule, min(until, self._end)
+        ticks_due, self._replayed = -(-until // self.clock.period), max(self._replayed, until)
+        if self._is_in_step:
+            schedule.allow(self._now)
         while not self.divergence:
-            row_limit = min(loop["row"] + self._stride, feed.size)
-            loop.set(until=until, row_limit=row_limit)
-            started = time.perf_counter()
-            status = self._machine.replay()
-            if status == Status.NEEDS_TAPE:
-                self._machine.load(self._schedule.next_tape())
-            elif not self._check(status) or feed.first + loop["row"] >= ticks_due:
+            row_limit, started = min(feed.count + self._stride, feed.size), time.perf_counter()
+            status = self._machine.replay(until, row_limit)
+            if status == Status.NEEDS_TAPE and schedule.has_tape:
+                self._machine.load(schedule.next_tape())
+            elif not self._check(status) or feed.first + feed.count >= ticks_due:
                 return
             elif row_limit == feed.size:
-                feed.hand_over()
+                feed.flush()
             self._stride = min(
                 int(self._stride * LONGEST_CALL / (time.perf_counter() - started + 1e-6)) + 1, CHUNK_TICKS
             )
             if self._progress:
-                self._progress((feed.first + loop["row"]) / self.system.settings.ticks)
+                self._progress((feed.first + feed.count) / self.system.settings.ticks)
 
     def _check(self, status: int) -> bool:
-        loop = self._machine.loop
-        if status != Status.FINE:
-            self.divergence = Divergence(self.clock.seconds(loop["plant_time"]), *CAUSES[status])
-            loop.set(row=loop["row"] - (status == Status.BAD_COMMAND))
-        return status == Status.FINE
-
-    def _keep_snapshots(self) -> None:
-        weights, ticks = self.controller.region("weights"), self.system.settings.ticks
-        affordable = min(ticks, 2**21) * SNAPSHOT_BYTES_A_TICK // max(weights.size, 1)
-        every = -(-ticks // min(max(affordable, FEWEST_SNAPSHOTS), MOST_SNAPSHOTS))
-        snapshots = np.zeros((-(-ticks // every), weights.size), np.uint8)
-        self._machine.loop.set(snapshots=snapshots, snapshot_every=every, snapshot_due=1)
+        if status in CAUSES:
+            self.divergence = Divergence(self._rig.seconds, *CAUSES[status])
+        return not self.divergence
 
     def _result(self) -> Result:
-        loop, period = self._machine.loop, self.clock.seconds_per_tick
+        period = self.clock.seconds_per_tick
         result = Result(self.system, self.converters, self._overall.ticks, self._overall.metrics(), self.divergence)
         result.segments = [
             Segment(
@@ -235,13 +276,14 @@ class Simulation:
             for name, variable in variables(self.unit).items():
                 variable.value[...] = self.controller.real(name)
             result.controller = self.unit.report()
-        if "cpu" in self.system.settings.model_fields_set or self.workload.learner.queue:
+        if "cpu" in self.system.settings.model_fields_set or self.workload.learner.queue or self._is_in_step:
             result.timing = self._schedule.timing(self.clock)
         if self._trace:
             result.stride, result.signals = self._trace.stride, self._trace.signals()
-            snapshots = loop.arrays["snapshots"][: max(1, -(-result.ticks // loop["snapshot_every"]))]
+            snapshots, every = self._snapshots
+            snapshots = snapshots[: max(1, -(-result.ticks // every))]
             result.decode_weights = partial(self.controller.decode, "weights", snapshots)
-            result.weight_time = np.arange(len(snapshots)) * loop["snapshot_every"] * period
+            result.weight_time = np.arange(len(snapshots)) * every * period
         return result
 
 

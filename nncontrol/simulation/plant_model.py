@@ -17,6 +17,7 @@ from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.program import Program
 from nncontrol.compiler.reuse import reused
 from nncontrol.simulation.codes import Status
+from nncontrol.simulation.records import NULL, address
 from nncontrol.system.specification import Specification, check_equations
 
 Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -85,14 +86,14 @@ class PlantModel:
 
     def fork(self) -> "PlantModel":
         """The same equations on a state of their own."""
-        twin = copy.copy(self)
-        twin._in_python(self.specification, self.slow) if self.slow else twin._use(self._native.fork())
-        return twin
+        fork = copy.copy(self)
+        fork._in_python(self.specification, self.slow) if self.slow else fork._use(self._native.fork())
+        return fork
 
     def _use(self, native: Native) -> None:
         self._native = native
         self.ports = {name: self._native[name] for name in self._native.storages}
-        self.memory = self._native.memory.ctypes.data
+        self.memory = address(native.memory)
         self.observe, self.advance = (self._native.compiled(name).address for name in ("observe", self.method))
 
     def _in_python(self, specification: Specification, reason: str) -> None:
@@ -100,7 +101,7 @@ class PlantModel:
         _say_once(f"The plant runs in Python, about 100 times slower than it could: {reason}")
         equations = Equations(specification.duplicate())
         self.ports = {name: variable.value for name, variable in variables(equations).items()}
-        self.memory = 0
+        self.memory = NULL
         results = {"observe": "output", self.method: "slope" if self.method == "derivative" else "state"}
         self._callbacks = [self._callback(getattr(equations, name), self.ports[port]) for name, port in results.items()]
         self.observe, self.advance = (ctypes.cast(callback, ctypes.c_void_p).value for callback in self._callbacks)

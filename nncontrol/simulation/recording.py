@@ -1,21 +1,22 @@
 """A run, a chunk of ticks at a time: set points and noise go in, and finished rows come out to the observers."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from nncontrol.blocks.reference_model import lag_gain, starts_from_reading
 from nncontrol.compiler.reuse import reused
-from nncontrol.simulation.machine import Record, kernel
+from nncontrol.simulation.chip import Chip
+from nncontrol.simulation.course import CHUNK_TICKS, Course, Leg
 from nncontrol.simulation.metrics import Chunk, Observer
+from nncontrol.simulation.records import Rows, address
+from nncontrol.simulation.rig import Rig
 from nncontrol.system import System
 from nncontrol.system.clock import stream
-from nncontrol.system.converters import Converter, Converters, per_channel
-from nncontrol.system.references import RandomSteps, Setpoints
+from nncontrol.system.converters import Converter, per_channel
+from nncontrol.system.references import RandomSteps
 
-CHUNK_TICKS = 16_384  # small enough to stay in the processor's cache
 MOST_SHARED_TICKS = 2**16
 MAX_TRACE_NUMBERS = 25_000_000
+# Copies of the weights, for the plot: as many as cost about what the trace does, within these limits.
+FEWEST_SNAPSHOTS, MOST_SNAPSHOTS, SNAPSHOT_BYTES_A_TICK = 40, 500, 16
 
 
 class Trace:
@@ -43,79 +44,84 @@ class Trace:
 
 
 class Feed:
-    def __init__(self, system: System, converters: Converters, loop: Record) -> None:
-        seed = system.settings.seed if system.signal_seed is None else system.signal_seed
-        self.settings, self.converter, self.loop = system.settings, converters.setpoint, loop
-        self.outputs = loop["output_count"]
+    """`first` is the chunk's first tick, and `size` its number of rows."""
+
+    def __init__(self, system: System, converter: Converter, rig: Rig, chip: Chip) -> None:
+        settings, is_random = system.settings, isinstance(system.reference, RandomSteps)
+        seed = settings.seed if system.signal_seed is None else system.signal_seed
         self.observers: list[Observer] = []
-        self.noise = per_channel(self.settings.sensor.noise, self.outputs, "sensor.noise")
-        self.noise_source = stream(seed, "noise") if self.noise.any() else None
-        settings, is_random = self.settings, isinstance(system.reference, RandomSteps)
+        self._noise = per_channel(settings.sensor.noise, rig.outputs, "sensor.noise")
+        self._noise_source = stream(seed, "noise") if self._noise.any() else None
         timing = settings.period, settings.ticks, settings.reference.smoothing, system.timing.dead_time
         origin = system.plant.initial_output() if system.law.closed_loop else None
-        plan = (system.reference, seed * is_random, self.converter, origin, *timing)
-        if is_random or settings.ticks * self.outputs > MOST_SHARED_TICKS:
-            self.course = _course(*plan)
+        self._course = course = Course(system.reference, seed * is_random, converter, origin, *timing)
+        if is_random or settings.ticks * rig.outputs > MOST_SHARED_TICKS:
+            self._legs = course.legs()
         else:  # the same for every seed of a study
-            self.course = iter(reused(plan, lambda: list(_course(*plan))))
-        self.first = 0
-        self.widths = [self.outputs, self.outputs, self.outputs, loop["sensor_count"], loop["input_count"]]
-        self.widths += [loop["prediction_count"], loop["status_count"]]
-        size = min(CHUNK_TICKS, self.settings.ticks)
-        self.output, self.measured, self.command, self.predicted, self.status = (
-            np.empty((size, width)) for width in self.widths[2:]
+            self._legs = iter(reused(tuple(course), lambda: list(course.legs())))
+        self._held: np.ndarray | None = None  # a set point that replaces the scenario's
+        self._before: Leg | None = None
+        self._is_off_course = False
+        self.first, size = 0, min(CHUNK_TICKS, settings.ticks)
+        self.widths = [rig.outputs, rig.outputs, rig.outputs, rig.sensors, rig.inputs, chip.predictions, chip.statuses]
+        self._noises, self._columns = np.zeros((size, rig.outputs)), [np.empty((size, n)) for n in self.widths[2:]]
+        outputs, readings, commands, predictions, statuses = map(address, self._columns)
+        self._rows = Rows(
+            noises=address(self._noises),
+            outputs=outputs,
+            readings=readings,
+            commands=commands,
+            predictions=predictions,
+            statuses=statuses,
         )
-        loop.set(outputs=self.output, readings=self.measured, commands=self.command, noises=np.zeros(self.output.shape))
-        loop.set(predictions=self.predicted, statuses=self.status)
+        self.address = address(self._rows)
         self._prepare()
 
-    def rows(self, count: int) -> Chunk:
-        predicted = self.converter.from_port(self.predicted[:count]) if self.predicted.size else self.predicted
-        columns = (self.setpoint, self.reference, self.output, self.measured, self.command, predicted, self.status)
-        return Chunk(self.first, *(column[:count] for column in columns))
+    @property
+    def count(self) -> int:
+        """The chunk's rows so far."""
+        return self._rows.count
 
-    def hand_over(self) -> None:
+    def rows(self) -> Chunk:
+        *signals, predicted, status = (column[: self.count] for column in self._columns)
+        predicted = self._course.converter.from_port(predicted) if predicted.size else predicted
+        setpoint, reference = self._leg.setpoint[: self.count], self._leg.reference[: self.count]
+        return Chunk._make([self.first, setpoint, reference, *signals, predicted, status])
+
+    def flush(self) -> None:
         """Give the rows so far to the observers, and get the next chunk ready."""
-        chunk = self.rows(self.loop["row"])
+        chunk = self.rows()
         for observer in self.observers:
             observer.add(chunk)
-        if len(chunk.output) == self.size and self.first + self.size < self.settings.ticks:
-            self.first += self.size
+        if self.count == self.size and self.first + self.size < self._course.ticks:
+            self.first, self._before = self.first + self.size, self._leg
             self._prepare()
 
+    def hold_setpoint(self, value: np.ndarray | None) -> None:
+        """From the next row on. None goes back to the scenario's."""
+        self._held, self._is_off_course = value, True
+        setpoint = self._leg.setpoint.astype(float)
+        setpoint[self.count :] = self._planned.setpoint[self.count :] if value is None else value
+        self._follow(self._course.leg(setpoint, self._before))
+
+    def keep_snapshots(self, size: int) -> tuple[np.ndarray, int]:
+        """Rows that the run will fill with copies of the weights, and the ticks from one to the next."""
+        ticks = self._course.ticks
+        affordable = min(ticks, 2**21) * SNAPSHOT_BYTES_A_TICK // max(size, 1)
+        every = -(-ticks // min(max(affordable, FEWEST_SNAPSHOTS), MOST_SNAPSHOTS))
+        self._snapshots = np.zeros((-(-ticks // every), size), np.uint8)
+        self._rows.snapshots, self._rows.snapshot_every, self._rows.snapshot_due = address(self._snapshots), every, 1
+        return self._snapshots, every
+
     def _prepare(self) -> None:
-        self.size = min(CHUNK_TICKS, self.settings.ticks - self.first)
-        self.setpoint, self.reference, port = next(self.course)
-        if self.noise_source:
-            noises = self.noise_source.standard_normal(out=self.loop.arrays["noises"][: self.size])
-            noises *= self.noise
-        self.loop.set(row=0, setpoints=port)
+        self._planned = next(self._legs)
+        self.size, self._rows.count = len(self._planned.setpoint), 0
+        self._follow(self._planned)
+        if self._is_off_course:  # even back on the scenario's set points, the lags remember
+            self.hold_setpoint(self._held)
+        if self._noise_source:
+            noises = self._noise_source.standard_normal(out=self._noises[: self.size])
+            noises *= self._noise
 
-
-def _course(
-    setpoints: Setpoints,
-    seed: int,
-    converter: Converter,
-    origin: np.ndarray | None,
-    period: float,
-    ticks: int,
-    smoothing: float,
-    delay: int,
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each chunk: the set points, the reference to score against, and the controller's form of the first."""
-    outputs = len(converter.range.low)
-    for first in range(0, ticks, CHUNK_TICKS):
-        time = np.arange(first, min(first + CHUNK_TICKS, ticks), dtype=float)[:, None] * period
-        setpoint = reference = np.broadcast_to(setpoints.at(time, seed, outputs), (len(time), outputs))
-        if smoothing:
-            if first == 0:
-                level, scaled = setpoint[0], converter.range.scaled
-                if origin is not None:
-                    level = np.where(starts_from_reading(scaled(level), scaled(origin)), origin, level)
-                lags, delayed = np.repeat(level, 3).astype(float), np.tile(level, (delay + 1, 1))
-            line = np.concatenate([delayed, setpoint], dtype=float)
-            job = np.array([line[delay + 1 :].ctypes.data, lags.ctypes.data, len(time), outputs, 0], np.int64)
-            job.view(float)[4] = lag_gain(smoothing, period)
-            kernel("replayer", "smooth").ctypes(job.ctypes.data)
-            reference, delayed = line[: len(time)], line[len(time) :]
-        yield setpoint, reference, np.ascontiguousarray(converter.to_port(setpoint), float)
+    def _follow(self, leg: Leg) -> None:
+        self._leg, self._rows.setpoints = leg, address(leg.port)

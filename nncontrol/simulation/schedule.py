@@ -52,26 +52,30 @@ class Tally:
 
 
 class Schedule:
-    """It runs in a SimPy environment of its own, ahead of the loop: nothing in it depends on a signal."""
+    """It runs in a SimPy environment of its own, ahead of the loop as far as `horizon`: it depends on no signal."""
 
-    def __init__(self, workload: Workload, end: int, seed: int = 0, *, replay: bool = True) -> None:
+    def __init__(self, workload: Workload, end: int, seed: int = 0, *, may_repeat: bool = False) -> None:
         self.workload, self.end = workload, end
         self.env = simpy.Environment()
         self.cpu = cpu.Cpu(self.env, workload, seed)
         away = workload.learner.mode not in ("online", "frozen")
         self.learning = Learning(self.cpu, stream(seed, "link")) if away else None
         self.time_per_job = 1 / sum(1 / source.task.period for source in self.cpu.releases.values())
-        self.hyperperiod = workload.hyperperiod if replay else None
+        self.hyperperiod = workload.hyperperiod if may_repeat else None
         self.seen: dict[Any, tuple[int, int, int]] = {}
         self.repeating: Tape | None = None
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self.late: Counter[int] = Counter()
-        self.reached = 0
+        self.reached, self.horizon = 0, cpu.NEVER  # all that is before the first has been simulated
+
+    @property
+    def has_tape(self) -> bool:
+        return self.reached <= self.horizon or bool(self.cpu.tape)
 
     def next_tape(self) -> Tape:
         if self.reached == 0 and self.hyperperiod:
             self._search_for_repeat()
-        elif not self.repeating:
+        elif not self.repeating and self.reached <= self.horizon:
             self.simulate(JOBS_ON_A_TAPE)
         if self.repeating:
             return self.repeating
@@ -82,9 +86,31 @@ class Schedule:
 
     def simulate(self, jobs: int) -> None:
         # Up to and including the tick after the last, which tells whether that one met its deadline.
-        ahead = self.reached + max(int(jobs * self.time_per_job), 1)
+        ahead = min(self.reached + max(int(jobs * self.time_per_job), 1), self.horizon + 1)
         self.reached = min(ahead, self.end + 1) if self.reached <= self.end else ahead
         self.env.run(self.env.process(self.cpu.run(self.reached)))
+
+    def skip(self, until: int) -> None:
+        """Pass over the tape before an instant, and go no further until the horizon is moved."""
+        self.horizon = until - 1
+        while self.has_tape:
+            self.next_tape()
+
+    def allow(self, horizon: int) -> None:
+        self.horizon = max(self.horizon, horizon)
+
+    def reach(self, now: int) -> None:
+        """Simulate up to and including an instant."""
+        self.allow(now)
+        self.simulate(JOBS_ON_A_TAPE)
+        while self.reached <= now:
+            self.simulate(JOBS_ON_A_TAPE)
+
+    def actions(self) -> list[int]:
+        """Those of each entry before the end, on a new schedule."""
+        self.horizon = self.end - 1
+        self.reach(self.horizon)
+        return self.next_tape().actions.tolist()
 
     def slices(self) -> list[tuple[int, int, int]]:
         """Who has the processor, from when to when, over the whole of a new schedule."""
@@ -94,14 +120,15 @@ class Schedule:
         return self.cpu.slices
 
     def timing(self, clock: Clock) -> CpuTiming:
-        while not self.repeating and self.reached <= self.end:
+        self.allow(self.end)
+        while not self.repeating and (self.reached <= self.end or self.cpu.log):
             self.next_tape()
         delay, update = self.tallies[cpu.DELAY], self.tallies[cpu.UPDATE_LATENCY]
 
         def seconds(tally: Tally, figure: str) -> float | None:
             return clock.seconds(getattr(tally, figure)) if tally.count and getattr(tally, figure) < cpu.NEVER else None
 
-        owners = {cpu.STEP: self.workload.control, **dict(enumerate(self.workload.others))}
+        owners = {cpu.STEP: self.workload.control, **dict(enumerate(self.cpu.others))}
         misses = {**self.late, cpu.STEP: self.tallies[cpu.MISS].count}
         return {
             "delay_min": seconds(delay, "lowest"),
@@ -153,7 +180,7 @@ class Schedule:
             rows = np.flatnonzero((series == name) & (counts > 0))
             self.tallies[name].add(values[rows], counts[rows], name in (cpu.DELAY, cpu.UPDATE_LATENCY))
             if name >= 0:
-                self.late[name] += int(counts[rows] @ (values[rows] > self.workload.others[name].period))
+                self.late[name] += int(counts[rows] @ (values[rows] > self.cpu.others[name].period))
 
 
 def _merged(entries: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -167,12 +194,12 @@ def schedule_for(workload: Workload, end: int, seed: int) -> tuple[Schedule, Tap
     """A schedule and its first tape. One that repeats is worked out once, and serves every seed."""
     if workload.hyperperiod and (known := _repeating(workload, end)):
         return known, known.next_tape()
-    schedule = Schedule(workload, end, seed, replay=False)
+    schedule = Schedule(workload, end, seed)
     return schedule, schedule.next_tape()
 
 
 @functools.lru_cache(maxsize=64)
 def _repeating(workload: Workload, end: int) -> Schedule | None:
-    schedule = Schedule(workload, end)
+    schedule = Schedule(workload, end, may_repeat=True)
     schedule.next_tape()
     return schedule if schedule.repeating else None

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from nncontrol.compiler.intrinsics import call, float64s, int64s, maximum, minimum, part, record_at
-from nncontrol.simulation.codes import SOLVER, Status
+from nncontrol.simulation.codes import Status
+from nncontrol.simulation.records import ERROR, MATRIX, PIVOTS, STAGES, TIME_SLOPE, TRIAL, Solver
 
-solver_at = record_at(SOLVER)
+solver_at = record_at(Solver)
 FINE, STIFF, STALLED = Status.FINE, Status.STIFF, Status.STALLED
 
 # Of the furthest that a state has moved, so that its offset and unit do not matter. RODAS's estimate is the more
@@ -22,8 +23,6 @@ SMOOTH_SLOPE = 100.0  # per second: a slope that differs by less than this acros
 COUPLING = 1e-4  # the share of a jump that may reach another held state
 POLE = 16.0  # how much more the slopes must differ across the band than across the whole search
 
-# The rows of the work area, each as long as the state. The Jacobian's rows follow.
-STATE, TRIAL, ERROR, STAGES, TIME_SLOPE, PIVOTS, MATRIX = 0, 1, 2, 3, 10, 11, 12
 SWITCHES = STAGES + 6  # RODAS has a stage fewer. All bits clear means none, so a switch at zero is -0.0.
 
 EXPLICIT_TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])

@@ -9,6 +9,8 @@ import numpy as np
 
 from nncontrol.system.clock import stream
 
+NOT_RANDOM = np.random.default_rng(0)  # stands in for a stream that is never drawn from
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -90,7 +92,12 @@ class Releases:
     """One task's jobs in order, as rows of release time, nominal arrival and cost."""
 
     def __init__(self, task: Task, seed: int, purpose: str) -> None:
-        self.task, self.rng = task, stream(seed, purpose)
+        self.task = task
+        # A stream for each thing that is random, so that the jobs do not depend on how many are asked for at a time.
+        streams = (stream(seed, purpose + "'" * i) for i in itertools.count())
+        self.slacks, self.jitters, self.costs = (
+            next(streams) if width else NOT_RANDOM for width in (task.mean_slack, task.jitter, task.cost.spread)
+        )
         self.waiting = np.empty((0, 3), np.int64)
         self.next_arrival = self.drawn = 0
 
@@ -100,10 +107,10 @@ class Releases:
             count = (end - self.next_arrival) // (task.period + task.mean_slack) + 1
             gaps = np.full(count, task.period)
             if task.mean_slack:
-                gaps += np.minimum(self.rng.exponential(task.mean_slack, count), 2**61).astype(np.int64)
+                gaps += np.minimum(self.slacks.exponential(task.mean_slack, count), 2**61).astype(np.int64)
             arrivals = self.next_arrival + np.cumsum(gaps) - gaps
-            releases = arrivals + self.rng.integers(task.jitter + 1, size=count) if task.jitter else arrivals
-            jobs = np.column_stack([releases, arrivals, task.cost.draw(self.drawn, count, self.rng)])
+            releases = arrivals + self.jitters.integers(task.jitter + 1, size=count) if task.jitter else arrivals
+            jobs = np.column_stack([releases, arrivals, task.cost.draw(self.drawn, count, self.costs)])
             self.waiting = np.concatenate([self.waiting, jobs])
             self.next_arrival, self.drawn = int(arrivals[-1] + gaps[-1]), self.drawn + count
         due = np.searchsorted(self.waiting[:, 0], end)

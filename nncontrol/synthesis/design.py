@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from nncontrol.blocks.fail_safe import LONGEST_TIMEOUT, Safety
-from nncontrol.blocks.loop import UNSMOOTHED_TIME_SCALE, Gains, NoGainsError
+from nncontrol.blocks.loop import UNSMOOTHED_TIME_SCALE, Gains, NoGainsError, Range
 from nncontrol.blocks.response_watch import Responsiveness
 from nncontrol.compiler.reuse import reused
 from nncontrol.errors import InputError
@@ -15,6 +15,7 @@ from nncontrol.synthesis.loop_model import LoopModel
 from nncontrol.synthesis.step_test import StepTest
 from nncontrol.system import Draft, System, Timing
 from nncontrol.system.converters import DEFAULT_BITS, per_channel
+from nncontrol.system.references import check_readable
 
 USUAL_TIMEOUT = 25  # ticks
 READABLE = 0.01  # that a sensor must read past a set point: 0.5% of its range, or one count if that is more
@@ -115,16 +116,9 @@ class Designer:
         """Refuse a safe command that cannot be given, and a set point that the loop would chase without seeing."""
         output, _ = self.draft.plant.output, self.safe_command
         extremes = np.array([np.broadcast_to(each, output.low.shape) for each in self.draft.reference.extremes()])
-        scaled = output.scaled(extremes)
-        if (abs(scaled) <= 1 - self._margin).all():  # which spares the step test
-            return
-        lowest, highest = self.safety.lowest_setpoint - 1e-12, self.safety.highest_setpoint + 1e-12
-        for row, i in np.argwhere((scaled < lowest) | (scaled > highest))[:1]:
-            raise InputError(
-                f"reference: the sensor cannot read past the set point {extremes[row, i]:g}, so an overshoot would "
-                f"look like being on target; keep it from {output.physical(lowest)[i]:g} to "
-                f"{output.physical(highest)[i]:g}, or widen plant.output_range"
-            )
+        if (abs(output.scaled(extremes)) > 1 - self._margin).any():  # or else the step test is spared
+            readable = Range(self.safety.lowest_setpoint, self.safety.highest_setpoint)
+            check_readable(extremes, output, readable, "reference")
 
     @property
     def _margin(self) -> np.ndarray:

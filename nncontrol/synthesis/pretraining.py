@@ -24,9 +24,9 @@ def pretrain(system: System, duration: float, plant: Recipe | None = None) -> Sy
     cpu = Cpu(arithmetic=settings.cpu.arithmetic, actuation=settings.cpu.actuation)
     run = run.with_sections(learning=Learning(), cpu=cpu, events=[], duration=max(duration, settings.period))
     simulation = Simulation(replace(run, signal_seed=settings.seed + PRETRAINING_SEEDS), trace=False)
-    if not simulation.traced.functions["learn"]:
+    if not simulation.program.functions["learn"]:
         return system
     if divergence := simulation.run().divergence:
         raise InputError(f"learning.pretrain: there are no weights to start from. {divergence}")
-    names = [variable.name for variable in simulation.traced.variables if variable.role == "weights"]
+    names = [variable.name for variable in simulation.program.variables if variable.role == "weights"]
     return replace(system, weights={name: simulation.variable(name) for name in names})

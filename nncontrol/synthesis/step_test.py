@@ -12,6 +12,7 @@ from nncontrol.errors import InputError
 from nncontrol.simulation.codes import Status
 from nncontrol.simulation.machine import Machine
 from nncontrol.simulation.plant_model import PlantModel
+from nncontrol.simulation.rig import Rig
 from nncontrol.system.clock import Clock
 from nncontrol.system.converters import Converter
 
@@ -78,17 +79,18 @@ def _step_test(
 def _outputs(model: PlantModel, clock: Clock, input: int, command: float, ticks: list[int]) -> Iterator[np.ndarray]:
     """They end where the plant's equations do, since a command held at a limit may leave their domain."""
     plant = model.specification
-    machine = Machine(clock, Converter(plant.output, None, False), Converter(plant.input, None, False), model.fork())
-    machine.actuators["arrived"][input] = command
+    rig = Rig(clock, Converter(plant.output, None, False), Converter(plant.input, None, False), model.fork())
+    rig.hold(input, command)
+    machine = Machine(rig)
     for tick in ticks:
         # Tick by tick, as in a run, or the solver would take the plant for stiff. Where ticks are dear, in strides.
-        strides = model.method == "derivative" and (model.slow or machine.solver["is_implicit"])
+        strides = model.method == "derivative" and (model.slow or rig.is_stiff)
         if not plant.period:
-            machine.loop.set(plant_period=0 if strides else clock.period)
+            rig.move_by(0 if strides else clock.period)
         try:
             if tick * clock.period >= 2**62 or machine.advance_plant(tick * clock.period) != Status.FINE:
                 return
-            output = machine.output()
+            output = rig.output()
         except InputError:
             return
         if not np.isfinite(output).all():

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,40 +13,78 @@ from nncontrol.settings import Settings
 from nncontrol.system.specification import Specification
 
 DEFAULT_BITS, MOST_BITS = 16, 24
+MISSING = -1.0  # the level of a reading that did not come
+
+
+class Scale(NamedTuple):
+    """A converter's arithmetic: physical units, then levels from 0 to its full scale, then what is on the port.
+
+    NumPy runs these methods on all the channels at once, and the compiled loop runs them on one.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    per_level: np.ndarray
+    levels_per_unit: np.ndarray
+    quantised: bool
+    port_per_level: float
+    levels_per_port: float
+    port_offset: float
+
+    def to_level(self, physical: np.ndarray) -> np.ndarray:
+        level = (physical - self.low) * self.levels_per_unit
+        return np.floor(level + 0.5) if self.quantised else level
+
+    def to_physical(self, level: np.ndarray) -> np.ndarray:
+        return self.low + level * self.per_level
+
+    def to_port(self, level: np.ndarray) -> np.ndarray:
+        return level * self.port_per_level + self.port_offset
+
+    def from_port(self, port: np.ndarray) -> np.ndarray:
+        level = (port - self.port_offset) * self.levels_per_port
+        return np.floor(level + 0.5) if self.quantised else level
 
 
 @dataclass(frozen=True)
 class Converter:
-    """With no `bits` it is ideal. With `counts` the controller sees its counts, as firmware does."""
+    """With no `bits` it is ideal. With `counts` the controller sees its counts, as firmware does; otherwise ±1."""
 
     range: Range
     bits: int | None
     counts: bool
 
     @property
-    def top(self) -> int:
+    def full_scale(self) -> int:
         return 2**self.bits - 1 if self.bits else 1
 
     @property
     def per_count(self) -> np.ndarray:
-        return (self.range.high - self.range.low) / self.top
+        return (self.range.high - self.range.low) / self.full_scale
 
     @property
     def port(self) -> Port:
-        return Port(len(self.range.low), self.top if self.counts else None)
+        return Port(len(self.range.low), self.full_scale if self.counts else None)
+
+    @property
+    def scale(self) -> Scale:
+        per_count, (gain, offset) = self.per_count, (1.0, 0.0) if self.counts else (2 / self.full_scale, -1.0)
+        return Scale(*self.range, per_count, 1 / per_count, self.bits is not None, gain, 1 / gain, offset)
+
+    def channels(self) -> list[Scale]:
+        return [Scale(*channel) for channel in np.broadcast(*self.scale)]
 
     def to_counts(self, physical: np.ndarray) -> np.ndarray:
         """The nearest counts; a missing reading is -1."""
-        return np.nan_to_num(np.floor((physical - self.range.low) / self.per_count + 0.5), nan=-1).astype(np.int64)
-
-    def from_port(self, raw: np.ndarray) -> np.ndarray:
-        return self.range.low + raw * self.per_count if self.counts else self.range.physical(raw)
+        return np.nan_to_num(self.scale._replace(quantised=True).to_level(physical), nan=MISSING).astype(np.int64)
 
     def to_port(self, physical: np.ndarray) -> np.ndarray:
-        if self.counts:
-            return self.to_counts(physical)
-        levels = self.to_counts(physical) if self.bits else (physical - self.range.low) / self.per_count
-        return np.minimum(levels * (2 / self.top) - 1, 1.0)
+        scale = self.scale
+        return scale.to_port(scale.to_level(np.clip(physical, *self.range)))
+
+    def from_port(self, port: np.ndarray) -> np.ndarray:
+        scale = self.scale._replace(quantised=False)  # a prediction may lie between two levels
+        return scale.to_physical(scale.from_port(port))
 
 
 @dataclass(frozen=True)

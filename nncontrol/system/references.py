@@ -1,5 +1,6 @@
 """The set points that a scenario can command."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -196,19 +197,36 @@ def build(choice: settings.Reference, folder: Path, output: Range, period: float
         parameters["path"] = folder / parameters["path"]
     setpoints = catalog.build(find(choice.kind), parameters, "reference", siblings=type(choice).model_fields)
     setpoints.check_sampling(period)
+
+    def levels() -> list[Any]:
+        np.broadcast_to(setpoints.at(np.zeros((1, 1)), 0, len(output.low)), (1, len(output.low)))
+        return setpoints.extremes()
+
+    checked(levels, output, "reference")
+    return setpoints
+
+
+def checked(levels: Callable[[], list[Any]], output: Range, key: str) -> np.ndarray:
+    """A row for each of some set points, which must suit the outputs and lie within the sensors' ranges."""
     outputs = len(output.low)
     try:
-        np.broadcast_to(setpoints.at(np.zeros((1, 1)), 0, outputs), (1, outputs))
-        extremes = np.array([np.broadcast_to(value, outputs) for value in setpoints.extremes()])
+        rows = np.array([np.broadcast_to(level, outputs) for level in levels()])
     except InputError:
         raise
     except (ValueError, IndexError):
-        raise InputError(
-            f"reference: give each set point as one number or a list of {outputs}, one an output"
-        ) from None
-    for low, high, values in zip(output.low, output.high, extremes.T, strict=True):
+        raise InputError(f"{key}: give each set point as one number or a list of {outputs}, one an output") from None
+    for low, high, values in zip(output.low, output.high, rows.T, strict=True):
         if outside := values[(values < low) | (values > high)].tolist():
-            raise InputError(
-                f"reference: the set point {outside[0]:g} is outside the sensor's range, {low:g} to {high:g}"
-            )
-    return setpoints
+            raise InputError(f"{key}: the set point {outside[0]:g} is outside the sensor's range, {low:g} to {high:g}")
+    return rows
+
+
+def check_readable(rows: np.ndarray, output: Range, readable: Range, key: str) -> None:
+    """Refuse a set point that the loop would chase without seeing. `readable` is scaled."""
+    scaled, lowest, highest = output.scaled(rows), readable.low - 1e-12, readable.high + 1e-12
+    for row, i in np.argwhere((scaled < lowest) | (scaled > highest))[:1]:
+        raise InputError(
+            f"{key}: the sensor cannot read past the set point {rows[row, i]:g}, so an overshoot would "
+            f"look like being on target; keep it from {output.physical(lowest)[i]:g} to "
+            f"{output.physical(highest)[i]:g}, or widen plant.output_range"
+        )

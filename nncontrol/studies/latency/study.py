@@ -39,7 +39,7 @@ def latency(
     """Compare the learning modes on the scenario's processor, or on each of `targets` at each of `clocks`."""
     loaded = load(scenario, overrides)
     chosen = seed_range(loaded, seeds)
-    if not Simulation(loaded.with_settings({"learning": None}), trace=False).traced.functions["learn"]:
+    if not Simulation(loaded.with_settings({"learning": None}), trace=False).program.functions["learn"]:
         raise InputError(f"controller.kind: {loaded.settings.controller.kind} does not learn, so it has no modes")
     if max(len(targets), 1) * max(len(clocks), 1) > MAX_CASES:
         raise InputError(f"give at most {MAX_CASES} pairs of target and clock")
