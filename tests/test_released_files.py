@@ -1,5 +1,6 @@
 """What users stored with each release still opens. The files under released/ are never regenerated."""
 
+import runpy
 import shutil
 import tomllib
 from pathlib import Path
@@ -48,3 +49,12 @@ def test_the_checkpoint_opens_in_python_and_in_a_new_export_over_the_old(v1):
 def test_an_export_under_another_name_replaces_the_old_sources(v1):
     nncontrol.export(v1 / "loop.toml", v1 / "firmware", name="oven")
     assert sorted(path.name for path in (v1 / "firmware/src").iterdir()) == ["oven.c", "oven.h"]
+
+
+def test_the_manuals_controller_learns_and_can_be_debugged_as_it_said(v1, monkeypatch):
+    monkeypatch.chdir(v1 / "manual")
+    pid, learner = (nncontrol.load("maglev", {"controller.kind": kind}).run() for kind in ("pid", "learner.py:Learner"))
+    assert learner.metrics["iae"] < 0.7 * pid.metrics["iae"]
+    assert runpy.run_path("debugging.py")["unit"].command > 0
+    keys = {"controller.kind": "learner.py:Learner", "controller.pid.b": 0.5, "duration": 20.0, "sensor.noise": 0.0}
+    assert nncontrol.load("heater", keys).run().command == pytest.approx(124, abs=1)

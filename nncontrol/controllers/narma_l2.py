@@ -49,7 +49,7 @@ class NarmaL2(LearningLaw):
         self.network = Network((4, *self.hidden, 2), loop.rng, linear_path=True, spread=1.0, quiet=True, bound=16)
         self.kalman = Kalman(2 * output_size(self.network), NOISE * self.tau, DRIFT * self.forgetting / self.tau, PRIOR)
         self.typical_g = weights(0.0, bound=8)  # positive if the model agrees with the PID on which way to act
-        self.experience = weights(0.0, bound=1)  # the share of the warm-up that is done
+        self.experience = weights(0.0, bound=1)  # the share of the warm-up done; checkpoints store this name
         self.offset = state(0.0, bound=4)  # the mean residual of late: this is the law's integral action
 
     def ready(self) -> Array:

@@ -50,7 +50,7 @@ class Predictive(LearningLaw):
         self.forecast = forecast(self.tau, self.ticks)
         self.network = Network((4, *self.hidden, 1), loop.rng, linear_path=True, spread=0.8, quiet=True, bound=16)
         self.kalman = KalmanOutput(self.network, NOISE * self.tau, DRIFT * self.forgetting / self.tau)
-        self.experience = weights(0.0, bound=1)  # the share of the warm-up that is done
+        self.experience = weights(0.0, bound=1)  # the share of the warm-up done; checkpoints store this name
         self.x = sample(np.zeros(4), bound=4)  # the model's input
         self.curvature = sample(0.0, bound=16)  # of the output: what the model predicts
         self.offset = state(0.0, bound=8)  # the mean residual of late: this is the law's integral action
