@@ -22,6 +22,7 @@ TYPED = {
     'nncontrol.run("arm").segments[0].start': "float",
     'nncontrol.run("arm").plot()': "Figure",
     '(timing := nncontrol.run("arm").timing) and timing["cpu_load"]': "float",
+    'nncontrol.Simulation(nncontrol.load("arm")).output': "float",
     'nncontrol.tune("arm").pid["kp"]': "float",
     'nncontrol.compare("arm").controllers["pid"]["iae_median"]': "float",
     'nncontrol.latency("arm").modes["online"]["fits"]': "bool",

@@ -1,9 +1,10 @@
 """The picture of a free run."""
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from nncontrol.identification.score import Score
-from nncontrol.reports.figures import Figure, plain, stacked_axes
+from nncontrol.reports.figures import plain, stacked_axes
 
 
 def plot_free_run(score: Score, title: str) -> Figure:

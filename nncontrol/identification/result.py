@@ -10,6 +10,7 @@ from nncontrol.identification.model import Model
 from nncontrol.identification.model_file import to_text
 from nncontrol.identification.score import Score
 from nncontrol.reports import html
+from nncontrol.reports.figures import png
 from nncontrol.reports.tables import table
 
 if TYPE_CHECKING:
@@ -89,8 +90,6 @@ class Identification:
 
     def save(self, path: str | Path) -> list[Path]:
         """Write MODEL.json, MODEL.png and, with a test log, MODEL.test.csv. Returns their paths."""
-        from nncontrol.reports.figures import png
-
         folder, names = Path(path).parent, file_names(Path(path), bool(self.test))
         contents: list[str | bytes] = [to_text(self.model), png(self.plot())]
         contents += [self.test.to_csv()] if self.test else []

@@ -7,6 +7,7 @@ from nncontrol.blocks.status import Status
 from nncontrol.files import Content, to_json, write_files
 from nncontrol.reports import html
 from nncontrol.reports.csv_text import numbers_csv
+from nncontrol.reports.figures import png
 from nncontrol.reports.tables import cell, duration, table
 from nncontrol.simulation.outcome import Outcome
 from nncontrol.simulation.trips import Trip
@@ -37,8 +38,6 @@ class Result(Outcome):
 
     def save(self, folder: str | Path) -> None:
         """Write trace.csv, result.json, plot.png and report.html."""
-        from nncontrol.reports.figures import png
-
         picture = png(self.plot()) if self.signals else None
         files: dict[str, Content] = {"result.json": to_json(self.summary())}
         files["report.html"] = html.page(title(self), parts(self, picture))
