@@ -188,6 +188,14 @@ def test_a_replayed_schedule_equals_the_event_by_event_run(mode, overrun, monkey
     assert replayed.timing == stepped.timing
 
 
+def test_a_sample_stays_in_the_queue_until_the_learner_has_the_processor():
+    hog = {"period": 100.0, "cost": 0.55, "priority": -1}
+    timing = (
+        scenario(controller=Tallying, cpu={"tasks": [hog]}, learning={"mode": "background", "queue": 2}).run().timing
+    )
+    assert timing["samples_learned"] == (20 - 4) / 20  # six come while it waits, and two are kept
+
+
 def test_execution_times_scale_with_the_clock():
     fast, slow = (
         nncontrol.load("arm", {"cpu": {"target": "cortex-m3", "clock": clock, "wait_states": 0}, "duration": 1})

@@ -16,6 +16,7 @@ STATE, INTERRUPT = "nncontrol_state", "nncontrol_interrupt"
 MEASURED_CALLS, MEASURED_INSTRUCTIONS, MEASURED_BYTES = 150, 2_000_000, 2**26  # at most, for each function
 # Undefined behaviour then stops the program, and needs no run-time library.
 TRAPS = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
+Costs = dict[str, list[tuple[int | None, int, int]]]
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Outcome:
     state_bytes: int | None = None
     flash_bytes: int | None = None
     static_bytes: int = 0
-    costs: dict[str, list[tuple[int | None, int, int]]] = field(default_factory=dict)
+    costs: Costs = field(default_factory=dict)
 
 
 def build_flags(calls: Sequence[Call]) -> list[str]:
@@ -128,34 +129,40 @@ class Board:
 def run_emulated(
     folder: Path, interface: Interface, calls: Sequence[Call], work: Path, toolchain: Toolchain
 ) -> Outcome:
-    """Counting is slow, so every call is made first, and then a sample of them again."""
     from nncontrol.firmware.emulator import Fault
 
     objects, outcome = build(folder, interface, toolchain, work)
-    board, rng = Board.of(objects, interface, toolchain, work), random.Random(0)
-    most, samples = min(MEASURED_CALLS, MEASURED_BYTES // (board.state_bytes + 1) + 2), {}
-    is_interrupted = vectors.interrupts(calls)
-    for function in [] if is_interrupted else interface.working:
-        first, *others = [i for i, call in enumerate(calls) if call.function.name == function.name]
-        samples[function.name] = [first, *rng.sample(others, min(most - 1, len(others)))]
-    snapshots = {i: b"" for sample in samples.values() for i in sample}
+    board = Board.of(objects, interface, toolchain, work)
     outputs: list[bytes] = []
     try:
-        if is_interrupted:
+        if vectors.interrupts(calls):
             board.play(iter(calls), outputs)
-        for i, call in enumerate([] if is_interrupted else calls):
-            if i in snapshots:
-                snapshots[i] = board.snapshot()
-            outputs.append(board.call(call))
-        for name, sample in samples.items():
-            costs, spent = outcome.costs.setdefault(name, []), 0
-            for i in sample:
-                board.rewind(snapshots[i])
-                symbol, arguments = board.prepare(calls[i])
-                costs.append(cost := board.emulator.measure(symbol, *arguments))
-                if (spent := spent + cost.instructions) > MEASURED_INSTRUCTIONS:
-                    break
+        else:
+            outcome.costs = _measured(board, interface, calls, outputs)
     except Fault as fault:
         outcome.fault = str(fault)
     outcome.outputs = b"".join(outputs)
     return outcome
+
+
+def _measured(board: Board, interface: Interface, calls: Sequence[Call], outputs: list[bytes]) -> Costs:
+    """Counting is slow, so every call is made first, and then a sample of them again."""
+    most, samples, rng = min(MEASURED_CALLS, MEASURED_BYTES // (board.state_bytes + 1) + 2), {}, random.Random(0)
+    for function in interface.working:
+        first, *others = [i for i, call in enumerate(calls) if call.function.name == function.name]
+        samples[function.name] = [first, *rng.sample(others, min(most - 1, len(others)))]
+    snapshots = {i: b"" for sample in samples.values() for i in sample}
+    for i, call in enumerate(calls):
+        if i in snapshots:
+            snapshots[i] = board.snapshot()
+        outputs.append(board.call(call))
+    costs: Costs = {name: [] for name in samples}
+    for name, sample in samples.items():
+        spent = 0
+        for i in sample:
+            board.rewind(snapshots[i])
+            symbol, arguments = board.prepare(calls[i])
+            costs[name].append(cost := board.emulator.measure(symbol, *arguments))
+            if (spent := spent + cost.instructions) > MEASURED_INSTRUCTIONS:
+                break
+    return costs

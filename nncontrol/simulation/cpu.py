@@ -119,7 +119,7 @@ class Cpu:
                 else:
                     log += (now, owner, NEVER)
                 continue
-            if shared:
+            if shared and self.env.peek() <= now:
                 yield from self._with_others(now, None, job)
             self.now = now
             if owner == STEP:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from nncontrol.blocks.loop import Range
 from nncontrol.compiler.module import variables
 from nncontrol.compiler.native import Native, in_arithmetic
-from nncontrol.compiler.program import Arithmetic, Program
+from nncontrol.compiler.program import Arithmetic, Program, Variable
 from nncontrol.compiler.reuse import reused, reusing_programs
 from nncontrol.controllers.unit import ControlUnit
 from nncontrol.settings import PerLoop
@@ -77,7 +77,8 @@ class Simulation:
         self.clock = Clock(settings.period)
         self.converters = system.converters
         self.unit = assembly.control_unit(system, self.converters)
-        self.program, self.controller = _compiled(self.unit, settings.cpu.arithmetic)
+        self._variables = variables(self.unit)
+        self.program, self.controller = _compiled(self.unit, self._variables, settings.cpu.arithmetic)
         self.divergence: Divergence | None = None
 
         self._origin, self._end = self.env.now, settings.ticks * self.clock.period
@@ -152,7 +153,7 @@ class Simulation:
         if value is not None:
             output, safety = self.system.plant.output, self.system.safety
             level = validate(Commanded, {"setpoint": np.asarray(value, object).tolist()}).setpoint
-            value = references.checked(lambda: [level], output, "setpoint")
+            value = references.checked([level], output, "setpoint")
             references.check_readable(value, output, Range(safety.lowest_setpoint, safety.highest_setpoint), "setpoint")
         self._catch_up(self._now)
         self._feed.hold_setpoint(value)
@@ -273,7 +274,7 @@ class Simulation:
         ]
         result.trips, result.loops = self._trips.trips, self.unit.loops
         if self.unit.has_report:
-            for name, variable in variables(self.unit).items():
+            for name, variable in self._variables.items():
                 variable.value[...] = self.controller.real(name)
             result.controller = self.unit.report()
         if "cpu" in self.system.settings.model_fields_set or self.workload.learner.queue or self._is_in_step:
@@ -287,12 +288,10 @@ class Simulation:
         return result
 
 
-def _compiled(unit: ControlUnit, arithmetic: Arithmetic) -> tuple[Program, Native]:
-    declared = variables(unit)
-
+def _compiled(unit: ControlUnit, declared: dict[str, Variable], arithmetic: Arithmetic) -> tuple[Program, Native]:
     def build() -> tuple[Program, Native]:
-        traced = unit.traced()
-        return traced, Native(in_arithmetic(traced, arithmetic))
+        program = unit.traced()
+        return program, Native(in_arithmetic(program, arithmetic))
 
     def fork(built: tuple[Program, Native]) -> tuple[Program, Native]:
         native = built[1].fork()

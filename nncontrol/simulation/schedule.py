@@ -66,7 +66,8 @@ class Schedule:
         self.repeating: Tape | None = None
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self.late: Counter[int] = Counter()
-        self.reached, self.horizon = 0, cpu.NEVER  # all that is before the first has been simulated
+        self.reached = 0  # all before it has been simulated
+        self.horizon = cpu.NEVER
 
     @property
     def has_tape(self) -> bool:
@@ -102,7 +103,7 @@ class Schedule:
     def reach(self, now: int) -> None:
         """Simulate up to and including an instant."""
         self.allow(now)
-        self.simulate(JOBS_ON_A_TAPE)
+        self.simulate(JOBS_ON_A_TAPE)  # even if it is there already, since a job may have come that takes no time
         while self.reached <= now:
             self.simulate(JOBS_ON_A_TAPE)
 
@@ -115,8 +116,7 @@ class Schedule:
     def slices(self) -> list[tuple[int, int, int]]:
         """Who has the processor, from when to when, over the whole of a new schedule."""
         self.cpu.slices = []
-        while self.reached <= self.end:
-            self.simulate(JOBS_ON_A_TAPE)
+        self.reach(self.end)
         return self.cpu.slices
 
     def timing(self, clock: Clock) -> CpuTiming:

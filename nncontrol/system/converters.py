@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nncontrol.blocks.converter import Port
 from nncontrol.blocks.loop import Range
 from nncontrol.errors import InputError
-from nncontrol.settings import Settings
-from nncontrol.system.specification import Specification
+from nncontrol.system.draft import Draft
 
 DEFAULT_BITS, MOST_BITS = 16, 24
 MISSING = -1.0  # the level of a reading that did not come
@@ -94,17 +93,7 @@ class Converters:
     actuator: Converter
 
 
-class Sampled(Protocol):
-    """A system or a scenario."""
-
-    @property
-    def settings(self) -> Settings: ...
-
-    @property
-    def plant(self) -> Specification: ...
-
-
-def converters(loop: Sampled, counts: bool) -> Converters:
+def converters(loop: Draft, counts: bool) -> Converters:
     settings, plant = loop.settings, loop.plant
     sensor_bits = settings.sensor.bits or (_bits_for_encoder(loop) if counts else None)
     actuator_bits = settings.actuator.bits or (DEFAULT_BITS if counts else None)
@@ -119,7 +108,7 @@ def converters(loop: Sampled, counts: bool) -> Converters:
     )
 
 
-def _bits_for_encoder(loop: Sampled) -> int:
+def _bits_for_encoder(loop: Draft) -> int:
     """The default, unless that would be coarser than the encoder."""
     encoder, output = loop.settings.sensor.encoder, loop.plant.output
     if not encoder:

@@ -1,6 +1,7 @@
 """The set points that a scenario can command."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -197,24 +198,26 @@ def build(choice: settings.Reference, folder: Path, output: Range, period: float
         parameters["path"] = folder / parameters["path"]
     setpoints = catalog.build(find(choice.kind), parameters, "reference", siblings=type(choice).model_fields)
     setpoints.check_sampling(period)
-
-    def levels() -> list[Any]:
+    with _one_an_output(len(output.low), "reference"):
         np.broadcast_to(setpoints.at(np.zeros((1, 1)), 0, len(output.low)), (1, len(output.low)))
-        return setpoints.extremes()
-
-    checked(levels, output, "reference")
+        checked(setpoints.extremes(), output, "reference")
     return setpoints
 
 
-def checked(levels: Callable[[], list[Any]], output: Range, key: str) -> np.ndarray:
-    """A row for each of some set points, which must suit the outputs and lie within the sensors' ranges."""
-    outputs = len(output.low)
+@contextmanager
+def _one_an_output(outputs: int, key: str) -> Iterator[None]:
     try:
-        rows = np.array([np.broadcast_to(level, outputs) for level in levels()])
+        yield
     except InputError:
         raise
     except (ValueError, IndexError):
         raise InputError(f"{key}: give each set point as one number or a list of {outputs}, one an output") from None
+
+
+def checked(levels: list[Any], output: Range, key: str) -> np.ndarray:
+    """A row for each of some set points, which must suit the outputs and lie within the sensors' ranges."""
+    with _one_an_output(len(output.low), key):
+        rows = np.array([np.broadcast_to(level, output.low.shape) for level in levels])
     for low, high, values in zip(output.low, output.high, rows.T, strict=True):
         if outside := values[(values < low) | (values > high)].tolist():
             raise InputError(f"{key}: the set point {outside[0]:g} is outside the sensor's range, {low:g} to {high:g}")
