@@ -189,10 +189,8 @@ def test_a_replayed_schedule_equals_the_event_by_event_run(mode, overrun, monkey
 
 
 def test_a_sample_stays_in_the_queue_until_the_learner_has_the_processor():
-    hog = {"period": 100.0, "cost": 0.55, "priority": -1}
-    timing = (
-        scenario(controller=Tallying, cpu={"tasks": [hog]}, learning={"mode": "background", "queue": 2}).run().timing
-    )
+    cpu = {"step_time": 0.01, "tasks": [{"period": 100.0, "cost": 0.5, "priority": -1}]}
+    timing = scenario(controller=Tallying, cpu=cpu, learning={"mode": "background", "queue": 2}).run().timing
     assert timing["samples_learned"] == (20 - 4) / 20  # six come while it waits, and two are kept
 
 
