@@ -143,15 +143,17 @@ def _inputs(simulation: Simulation) -> Inputs:
 def _slow_learning(system: System) -> dict[str, Any]:
     """A processor on which samples wait, the queue overflows and empties again, and weights arrive late."""
     period, learning = system.settings.period, system.settings.learning
-    if learning.mode == "background":
-        times = [0.3, 1.6, 0.3, 2.4, learning.queue + 2.5] + [0.1] * (2 * learning.queue + 8)  # in ticks
+    queue = learning.queue if learning.mode == "background" else 0
+    if queue:  # in ticks
+        times = [0.3, 1.6, 0.3, 2.4, queue + 2.5] + [0.1] * (4 * queue + 16)
     else:
         times = [(learning.batch / 4 + 3) / (learning.batch * learning.epochs)]
+    hog = {"period": (5 * queue + 10.3) * period, "cost": (queue + 1.5) * period, "priority": -1}  # learning waits
     return {
         "learning": learning.model_dump(include={"mode", "queue", "batch", "epochs"}),
         "cpu.step_time": 0.2 * period,
         "cpu.learn_time": [each * period for each in times],
-        "cpu.tasks": [{"period": 7.3 * period, "cost": 1.5 * period, "priority": -1}],  # which keeps learning waiting
+        "cpu.tasks": [hog],
     }
 
 

@@ -53,7 +53,8 @@ class Feed:
         self._noise = per_channel(settings.sensor.noise, rig.outputs, "sensor.noise")
         self._noise_source = stream(seed, "noise") if self._noise.any() else None
         timing = settings.period, settings.ticks, settings.reference.smoothing, system.timing.dead_time
-        origin = system.plant.initial_output() if system.law.closed_loop else None
+        plant = system.plant  # which the seeds of a study share; it is kept so that its id stays its own
+        origin = reused((id(plant),), lambda: (plant, plant.initial_output()))[1] if system.law.closed_loop else None
         self._course = course = Course(system.reference, seed * is_random, converter, origin, *timing)
         if is_random or settings.ticks * rig.outputs > MOST_SHARED_TICKS:
             self._legs = course.legs()

@@ -21,7 +21,8 @@ Function = NewType("Function", int)  # the address of a compiled function, from 
 Time = int  # in the clock's units
 Declared = TypeVar("Declared")
 
-NULL, NO_FUNCTION = Address(0), Function(0)
+NULL: Address = Address(0)
+NO_FUNCTION: Function = Function(0)
 C_TYPES: dict[Any, Any] = dict.fromkeys((int, Address, Function), ctypes.c_int64)
 C_TYPES |= {bool: ctypes.c_bool, float: ctypes.c_double, np.ndarray: ctypes.c_double}  # of an array, one channel
 SPIKE_EVERY = 10  # samples
