@@ -6,8 +6,10 @@ import subprocess
 import numpy as np
 
 from nncontrol.compiler import Module, Random, Ring, counter, narrow, repeat, scratch, state, to_integer, when
+from nncontrol.compiler.c_expressions import storage_type
+from nncontrol.compiler.c_layout import initialiser
 from nncontrol.compiler.c_names import identifier
-from nncontrol.compiler.c_printer import CPrinter, initialiser, storage_type
+from nncontrol.compiler.c_printer import CPrinter
 from nncontrol.compiler.lowering import lower
 from nncontrol.firmware.emulator import Emulator
 from nncontrol.firmware.host import build
@@ -114,8 +116,8 @@ def c_source(program, function, calls):
     """C in which run() calls the function on global arrays, and the name of each variable's array."""
     lowered = lower(program, vectorised=False)
     kept = {storage: "g_" + identifier(v.name) for v, storage in lowered.variables.items() if v.role != "scratch"}
-    printer = CPrinter(lowered, "p", {storage: name + "[0]" * (storage.size == 1) for storage, name in kept.items()})
-    body = printer.body(function)
+    printer = CPrinter(lowered, "p")
+    body = printer.body(function, {storage: name + "[0]" * (storage.size == 1) for storage, name in kept.items()})
     lines = ["#include <stdint.h>", printer.preamble()]
     lines += [f"{storage_type(s)} {name}[] = {initialiser(s.variable.value)};" for s, name in kept.items()]
     lines += [

@@ -6,10 +6,11 @@ from random_programs import RandomProgram
 
 from nncontrol.compiler import Module, narrow, state
 from nncontrol.compiler.fixed import to_fixed
+from nncontrol.compiler.intervals import is_long
 from nncontrol.compiler.module import trace
 from nncontrol.compiler.program import walk
 from nncontrol.compiler.replay import evaluate
-from nncontrol.compiler.simplify import is_long, simplified
+from nncontrol.compiler.simplify import simplified
 from nncontrol.learning import normalised_step
 from nncontrol.networks import Network
 

@@ -87,8 +87,8 @@ def test_the_forward_pass_is_close_to_float64(sizes, format, error, tmp_path):
 @pytest.mark.parametrize(("format", "ctype"), [("q15", "int16_t"), ("q7", "int8_t"), ("float32", "float")])
 def test_weights_are_named_constant_tables(format, ctype, tmp_path):
     lowered = lower(network_program(saved(glorot((4, 8, 2)), tmp_path), format=format).program, vectorised=False)
-    printer = CPrinter(lowered, "net", {storage: variable.name for variable, storage in lowered.variables.items()})
-    printer.body("forward")
+    printer = CPrinter(lowered, "net")
+    printer.body("forward", {storage: variable.name for variable, storage in lowered.variables.items()})
     assert f"static const {ctype} net_network_hidden_weights_table[32]" in printer.preamble()
     assert [variable.name for variable in lowered.variables] == ["input", "output"]
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nncontrol.compiler.c_constants import Constants
 from nncontrol.compiler.c_helpers import Helpers, width
+from nncontrol.compiler.intervals import is_long, magnitude
 from nncontrol.compiler.loops import Expr, Storage, known
 from nncontrol.compiler.program import TraceError
-from nncontrol.compiler.simplify import is_long
 
 # How tightly text binds. Operators that readers mix up, and compilers warn of, are all LOOSE.
 LOOSE, BOTH, COMPARISON, SUM, PRODUCT, TIGHT = range(6)
@@ -54,24 +55,24 @@ def working_type(*exprs: Storage | Expr) -> str:
     return next((name for name in ("float", "int64_t") if name in types), "int32_t")
 
 
-def number(value: float) -> str:
-    if isinstance(value, float):
-        if not abs(value) <= np.finfo(np.float32).max:
-            raise TraceError(f"the constant {value} does not fit a float")
-        return f"{np.float32(value)}f"
-    return "INT32_MIN" if value == -(2**31) else str(int(value))
+def local_type(storage: Storage) -> str:
+    """A number that is only a step in a calculation is kept as it is computed."""
+    if storage.is_temporary and storage.size == 1:
+        return "int" if storage.kind == "bool" else working_type(storage)
+    return storage_type(storage)
 
 
 class Expressions:
     """`place` gives the C text of an element."""
 
-    def __init__(self, helpers: Helpers, place: Callable[[Expr], str]) -> None:
-        self.helpers, self.place = helpers, place
+    def __init__(self, helpers: Helpers, constants: Constants, place: Callable[[Expr], str]) -> None:
+        self.helpers, self.constants, self.place = helpers, constants, place
         self.is_hot = False
 
     def text(self, expr: Expr) -> Text:
         if (value := known(expr)) is not None:
-            return Text(number(value), LOOSE if number(value).startswith("-") else TIGHT)
+            text = self.constants.number(value, expr.node if expr.op == "literal" else expr.detail[0].node)
+            return Text(text, LOOSE if text.startswith("-") else TIGHT)
         if expr.op == "element":
             return Text(self._read(expr, self.place(expr)))
         if special := self._special(expr):
@@ -104,20 +105,30 @@ class Expressions:
             case "multiply" if _is_product_of_words(expr):
                 return self._call(use("multiply_long"), *expr.args)
             case "round_shift" if _is_product_of_words(a) and not is_long(expr):
+                word, short = sorted(a.args, key=magnitude, reverse=True)
+                if magnitude(short) <= 2**15 and expr.detail < 47:
+                    return self._call(use("multiply_short"), word, short, expr.detail)
                 return self._call(use("multiply"), *a.args, expr.detail)
             case "round_shift" if not is_long(a) and expr.detail < 31 and a.high + 2 ** (expr.detail - 1) < 2**31:
                 return self._call(use("round"), a, expr.detail)
             case "floor_divide" if is_long(a) and not is_long(expr) and not is_long(expr.args[1]):
                 return self._call(use("divide"), *expr.args)
             case "clip" if (high := known(expr.args[2])) is not None and high > 0:
-                low = known(expr.args[1])
-                if expr.kind == "real" and low == -high and np.float32(high) > 0:
-                    return self._call(use("limit"), a, expr.args[2]) if self.is_hot else None
-                if expr.kind == "int" and low == -high - 1 and int(-low).bit_count() == 1 and not is_long(a):
-                    if high == 2**29 - 1 and not self.is_hot:
-                        return self._call(use("hold"), a)
-                    return self._call(use("saturate"), a, int(-low).bit_length()) if high < 2**30 else None
+                return self._symmetric_clip(expr, known(expr.args[1]), high)
         return None
+
+    def _symmetric_clip(self, expr: Expr, low: float | None, high: float) -> str | None:
+        use, (x, _, bound) = self.helpers.use, expr.args
+        if expr.kind == "real":
+            return (
+                self._call(use("limitf"), x, bound) if low == -high and np.float32(high) > 0 and self.is_hot else None
+            )
+        if is_long(x) or is_long(bound):
+            return None
+        if low == -high:
+            return self._call(use("saturate"), x) if high == 2**29 else self._call(use("limit"), x, bound)
+        is_range_of_bits = low == -high - 1 and int(high + 1).bit_count() == 1 and high < 2**30
+        return self._call(use("saturate_to"), x, int(high + 1).bit_length()) if is_range_of_bits else None
 
     def _address(self, element: Expr) -> str:
         return f"&{self.place(element)}"
@@ -150,14 +161,24 @@ class Expressions:
                 return Text(f"(({self._as(ctype, a).within(TIGHT)} >> {bits}) + 1) >> 1", LOOSE)
             case op if op in OPERATORS:
                 symbol, binding = OPERATORS[op]
+                if binding == COMPARISON and known(a) is not None:  # x > 5 reads better than 5 < x
+                    symbol, a, others = symbol.replace("<", ">"), others[0], [a]
                 plain = a.kind == "bool" or binding == COMPARISON or _certain_type(others[0]) == ctype
                 left, right = self.text(a) if plain else self._as(ctype, a), self.text(others[0])
+                if op == "multiply" and others[0].op == "literal" and (bits := _large_shift(others[0])):
+                    right = Text(self.constants.real(2**bits, bits))
                 if binding == LOOSE:
-                    return Text(f"{left.within(TIGHT)} {symbol} {right.within(TIGHT)}", LOOSE)
+                    return Text(f"{left.within(LOOSE if a.op == op else TIGHT)} {symbol} {right.within(TIGHT)}", LOOSE)
                 return Text(
                     f"{left.within(binding + (binding == COMPARISON))} {symbol} {right.within(binding + 1)}", binding
                 )
         return Text(self._call(self.helpers.typed(expr.op, ctype), *expr.args))
+
+
+def _large_shift(factor: Expr) -> int:
+    """The bits by which a factor moves the point, if there are too many to tell at a glance."""
+    is_shift = factor.kind == "int" and factor.node and factor.node.point is None and factor.detail.bit_count() == 1
+    return factor.detail.bit_length() - 1 if is_shift and factor.detail > 256 else 0
 
 
 def _is_product_of_words(expr: Expr) -> bool:
@@ -177,4 +198,4 @@ def _certain_type(expr: Expr) -> str | None:
     storage = expr.detail[0]
     if storage.name or known(expr) is not None:
         return None
-    return working_type(storage) if storage.is_temporary and storage.size == 1 else storage_type(storage)
+    return local_type(storage)

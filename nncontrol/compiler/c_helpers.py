@@ -8,7 +8,7 @@ from typing import Any
 NEEDS = {
     "unroll": ["inline"],
     "rom": ["inline"],
-    "hold": ["saturate"],
+    "multiply_short": ["multiply"],
     "multiply": ["product"],
     "multiply_long": ["product"],
     "divide": ["unroll"],
@@ -16,7 +16,7 @@ NEEDS = {
     "interpolate": ["segment"],
     "interpolate_odd": ["segment"],
     "dot": ["unroll"],
-    "momentum": ["unroll", "limit"],
+    "momentum": ["unroll", "limitf"],
 }
 
 

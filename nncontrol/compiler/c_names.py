@@ -1,9 +1,13 @@
-"""Names and comments for generated C, taken from the user's source and made harmless."""
+"""Names for generated C, taken from the user's own and made harmless."""
 
+import io
 import re
+import tokenize
+from collections.abc import Iterable
+from contextlib import suppress
 
 from nncontrol.compiler.loops import Storage
-from nncontrol.compiler.program import Line
+from nncontrol.compiler.program import Call, Line, Name, Node, Program, base_of
 
 KEYWORDS = frozenset(
     """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
@@ -13,57 +17,81 @@ KEYWORDS = frozenset(
     static static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename
     typeof union unsigned using virtual void volatile while xor xor_eq linux unix errno""".split()  # noqa: SIM905
 )
-ASSIGNMENT = re.compile(r"(?:\w+\.)*([A-Za-z]\w*(?:, *\w+)?)(?:, *\w+)*(?: *[-+*]?= |\.append\()", re.ASCII)
-DEFINITION = re.compile(r"def (\w+)", re.ASCII)
+# What the templates and helpers may put after the prefix, in either case.
+TEMPLATES_OWN = re.compile(
+    r"[^_]+|(status|initial|dot|copy|multiply|interpolate|saturate|floor|not_a|begin|init|read|write|check)_.*"
+    r"|(setpoint|measured|command|input|output|target)(_\d+)?_(\w+_counts|channels|top|decimals)"
+    r"|(clip|limit|minimum|maximum|absolute)_long|learn_from|h_included|period_ns|checkpoint_bytes|small_core|no_memcpy"
+)
+# What to call a result that has no name of its own, given that of its first operand.
+DESCRIPTIONS = {
+    **dict.fromkeys(("round_shift", "right_shift", "clip", "take", "to_integer", "to_real"), "{}"),
+    **dict.fromkeys(("add", "reduce", "matmul"), "sum"),
+    **{"absolute": "abs_{}", "negative": "minus_{}", "subtract": "difference", "multiply": "product"},
+    **{"where": "choice", "join": "joined", "divide": "quotient", "floor_divide": "quotient", "interpolate": "{}"},
+}
 
 
 def identifier(text: str) -> str:
     """The nearest thing to `text` that is a name in both C and C++, and no macro's or type's."""
-    name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_") or "value"
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", text)
+    name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_") or "value"
     name = name if name[0].isalpha() else f"n{name}"
     return f"{name}_" if name in KEYWORDS or name.endswith("_t") else name
 
 
-def comment(text: str) -> str:
-    """A C comment that nothing in `text` can end, nest or splice."""
-    printable = re.sub(r"[^ -~]|\\", " ", text.replace("±", "+-"))
-    return "/* " + re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable).strip() + " */"
+def unique(candidates: Iterable[str], taken: set[str]) -> str:
+    """The first candidate that is free, or else the first with a number; the result is then taken too."""
+    names = list(candidates)
+    numbered = (f"{names[0].rstrip('_')}_{count}" for count in range(2, len(taken) + 3))
+    name = next((name for name in names if name not in taken), None) or next(n for n in numbered if n not in taken)
+    taken.add(name)
+    return name
 
 
-def unique(name: str, taken: set[str]) -> str:
-    """`name`, numbered if it is taken; the result is then taken too."""
-    candidate, count = name, 1
-    while candidate in taken:
-        count += 1
-        candidate = f"{name.rstrip('_')}_{count}"
-    taken.add(candidate)
-    return candidate
+def global_name(*words: str) -> str:
+    """What follows the prefix in the name of a function, a table or a macro."""
+    name = identifier(" ".join(words))
+    return f"my_{name}" if TEMPLATES_OWN.fullmatch(name) else name
 
 
-def _name_in(line: Line | None) -> str:
-    """What a line calls its result: the name that it assigns, or else that of the function it is in."""
-    if line and (assigned := ASSIGNMENT.match(line.text)):
-        return assigned[1]
-    above = (Line(line.file, number).text for number in range(line.number, 0, -1)) if line else ()
-    return next((defined[1] for text in above if (defined := DEFINITION.match(text))), "value")
+def path(program: Program, dotted: str) -> list[str]:
+    """The members that lead to a block, variable or parameter. A block that is held as `law` goes by its class."""
+    members = []
+    for part in re.finditer(r"([^.]+)(\.\d+)?", dotted):
+        is_law = part[1] == "law" and dotted[: part.end()] in program.blocks
+        members.append(identifier((program.blocks[dotted[: part.end()]][0] if is_law else part[1]) + (part[2] or "")))
+    return members
 
 
-class Names(dict[Storage, str]):
-    """The C name of each storage in one function. A temporary is called what the source line called it."""
+def remark(line: Line | None) -> str:
+    """The comment at the end of a line of Python."""
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(line.text if line else "").readline):
+            if token.type == tokenize.COMMENT:
+                return re.sub(r"#\s*(noqa|type:).*", "", token.string).strip("# ")
+    return ""
 
-    def __init__(self, prefix: str, given: dict[Storage, str]) -> None:
-        super().__init__(given)
-        self.prefix = prefix
-        self.taken = {"i", "j", "k", *(word for text in given.values() for word in re.findall(r"^\W*(\w+)", text))}
 
-    def __missing__(self, counter: Storage) -> str:
-        return counter.name
+def local_names(storage: Storage, function: Call | None) -> list[Name]:
+    """What a function might call a local, with the best first."""
+    if storage.variable or not storage.node:
+        return [Name(None, storage.variable.name.split(".")[-1] if storage.variable else "value", 0, storage.point)]
+    names = [name for name in storage.node.names if name.text]
+    names.sort(key=lambda name: (name.scope is not function, name.is_rescaled))
+    is_rescaled = storage.node.op in ("round_shift", "right_shift") and not storage.is_argument
+    return [*names, Name(None, _description(storage.node), 0, storage.point, is_rescaled)]
 
-    def __contains__(self, storage: object) -> bool:
-        return super().__contains__(storage) or bool(getattr(storage, "name", ""))
 
-    def add(self, storage: Storage) -> str:
-        name = identifier(storage.variable.name if storage.variable else _name_in(storage.line))
-        clashes = name.startswith(f"{self.prefix}_") or re.fullmatch(r"i\d+", name)
-        self[storage] = unique(f"my_{name}" if clashes else name, self.taken)
-        return self[storage]
+def _description(node: Node) -> str:
+    node = base_of(node)
+    if node.op == "load":
+        return node.detail.name.split(".")[-1]
+    if not node.args or node.kind == "bool":
+        return "condition" if node.kind == "bool" else "value"
+    operand = next((name.text for name in node.args[0].names if name.text), None) or _description(node.args[0])
+    return DESCRIPTIONS.get(node.op, node.op).format(operand)
+
+
+def with_point(text: str, name: Name) -> str:
+    return text if name.point is None else f"{text.rstrip('_')}_q{name.point}".replace("-", "m")

@@ -1,156 +1,246 @@
-"""Prints loops as C99."""
+"""Prints loops as C99: a function for each subroutine, and one copy of those that come out the same."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from nncontrol.compiler.c_expressions import SUM, Expressions, number, storage_type, working_type
+from nncontrol.compiler.c_constants import Constants
+from nncontrol.compiler.c_expressions import SUM, Expressions, local_type, storage_type, working_type
 from nncontrol.compiler.c_helpers import Helpers
-from nncontrol.compiler.c_names import Names, comment, identifier, unique
+from nncontrol.compiler.c_layout import comment, fitted, initialiser, trailing
+from nncontrol.compiler.c_names import global_name, path, unique
+from nncontrol.compiler.c_scope import Places, Scope
+from nncontrol.compiler.c_structs import Struct, Structs, describe
 from nncontrol.compiler.loops import (
     Assign,
+    Branch,
     Expr,
     Loop,
     Lowered,
     Statement,
     Storage,
-    flatten,
+    Subroutine,
     format_index,
     touches,
     unrolled_turns,
+    writes,
 )
-from nncontrol.compiler.program import Line
-from nncontrol.compiler.tables import Label
+from nncontrol.compiler.splitting import split
 
-__all__ = ["CPrinter", "describe", "initialiser", "number", "storage_type", "working_type"]
-
-WIDTH = 100
 HOT = 4  # code that runs this many times in a call is printed for speed, and the rest for size
-
-
-def initialiser(values: np.ndarray, indent: str = "    ") -> str:
-    """The braces that hold an array's values, row after row."""
-    lines = [indent]
-    for text in (number(value) + "," for value in values.ravel().tolist()):
-        if len(lines[-1]) + len(text) >= WIDTH:
-            lines.append(indent)
-        lines[-1] += text + " "
-    return "{\n" + "\n".join(line.rstrip() for line in lines) + f"\n{indent[4:]}}}"
-
-
-def describe(storage: Storage) -> str:
-    """A storage's shape and format, for a comment."""
-    notes = [" x ".join(map(str, storage.shape))] if len(storage.shape) > 1 else []
-    if storage.point is not None:
-        notes.append(f"Q{storage.point}, within +-{max(-storage.low, storage.high) * 2.0**-storage.point:.3g}")
-    return ", ".join(notes)
+INDENT = "    "
 
 
 class CPrinter:
-    """`places` gives the C text of each variable that the caller holds; the rest are local to a function."""
+    """What the functions of one file share."""
 
-    def __init__(self, lowered: Lowered, prefix: str, places: dict[Storage, str]) -> None:
-        self.lowered, self.prefix, self.places = lowered, prefix, places
-        self.tables: dict[Storage, str] = {}
-        self.helpers = Helpers(prefix, lowered.program.arithmetic != "fixed")
-        self.expressions = Expressions(self.helpers, self._place)
+    def __init__(self, lowered: Lowered, prefix: str) -> None:
+        self.lowered, self.program, self.prefix = lowered, lowered.program, prefix
+        self.helpers = Helpers(prefix, self.program.arithmetic != "fixed")
+        self.constants, self.structs = Constants(self.program, self.helpers), Structs(self.program, prefix)
+        self.names: dict[Storage | str, str] = {}  # of each table, and of each function by what it does
+        self.definitions: dict[str, str] = {}  # by name
+        self.lengths: dict[int, int] = {}  # the lines that each statement took, by its id
 
-    def body(self, function: str, places: dict[Storage, str] | None = None) -> str:
-        """The statements of one function, to go between its braces."""
-        statements = self.lowered.functions[function]
-        touched = list(dict.fromkeys(touches(statements)))
-        for storage in touched:
-            if storage.values is not None and storage.size > 1 and storage not in self.tables:
-                name = identifier(storage.line.file) if isinstance(storage.line, Label) else "constant"
-                self.tables[storage] = unique(f"{self.prefix}_{name}_table", set(self.tables.values()))
-        self.names = Names(self.prefix, self.places | self.tables | (places or {}))
-        self.line: Line | None = None
-        lines = list(self._declare([storage for storage in touched if storage.variable], "    "))
-        return "\n".join([*lines, *self._block(statements, "    ")])
+    def body(self, function: str, places: Places) -> str:
+        """The statements of one function, to go between its braces. What comes out too long is split and done again."""
+        statements, names, definitions = self.lowered.functions[function], self.names, self.definitions
+        while True:
+            self.function, self.names, self.definitions = function, dict(names), dict(definitions)
+            scope = Scope(self.structs, None, places, Counter(touches(statements)))
+            text = "\n".join(Function(self, scope).block(statements, INDENT, 1))
+            if not split(statements, self.lengths):
+                return text
 
     def preamble(self) -> str:
-        """The helper functions and tables that the bodies printed so far need."""
-        tables = [self._table(storage, name) for storage, name in self.tables.items()]
-        return "\n\n".join([*self.helpers.texts.values(), *tables])
+        """The helpers, tables and functions that the bodies printed so far need."""
+        tables_first = sorted(self.definitions.values(), key=lambda text: not text.endswith(";"))
+        return "\n\n".join([*self.helpers.texts.values(), *tables_first])
 
-    def _table(self, storage: Storage, name: str) -> str:
-        ctype = storage_type(storage)
-        where = "" if ctype == "int64_t" else " " + self.helpers.macro("rom")
-        declaration = f"static const {ctype} {name}[{storage.size}]{where} = {initialiser(np.asarray(storage.values))};"
-        return f"{_note(storage)}\n{declaration}".strip()
+    def table(self, storage: Storage) -> str:
+        if storage not in self.names:
+            labels = [name.text for name in storage.node.names] if storage.node else []
+            values, ctype = initialiser(np.asarray(storage.values)), storage_type(storage)
+            macro = self.constants.macro(values, storage.node)
+            label = macro.removeprefix(self.prefix.upper()) if macro else next(filter(None, labels), "constant")
+            name = self.names[storage] = self._name([[label, "table"]])
+            where = "" if ctype == "int64_t" else " " + self.helpers.macro("rom")
+            declaration = f"static const {ctype} {name}[{storage.size}]{where} = {macro or values};"
+            self.definitions[name] = f"{trailing(describe(storage))}\n{declaration}".strip()
+        return self.names[storage]
 
-    def _block(self, body: list[Statement], indent: str, turns: int = 1) -> Iterator[str]:
+    def define(self, routine: Subroutine, about: list[str], result: str, rest: str, own: set[str]) -> str:
+        """The name of a function, of which `rest` is what follows the name and `own` the locals."""
+        words = re.findall(r"(?:\.|->)?\w+|\S", re.sub(r"/\*.*?\*/", "", rest, flags=re.DOTALL))
+        numbers = {word: f"#{i}" for i, word in enumerate(dict.fromkeys(words)) if word in own}
+        key = " ".join([result, *(numbers.get(word, word) for word in words)])
+        if key not in self.names:
+            call = routine.call
+            block, verb = (call.block, call.function.replace("__call__", "output")) if call else ("", self.function)
+            owner, route = (call and call.owner) or self.program.blocks[block][0], path(self.program, block)
+            stems = [[owner, verb], [owner, verb, "in", self.function], [*route[-2:], verb], [*route, verb]]
+            stems = stems[:2] if not route else stems if self._is_alone(block) else [stems[0], *stems[2:]]
+            name = self.names[key] = self._name([[*stem, routine.part] for stem in stems])
+            heading = "".join(f"{comment(text)}\n" for text in about if text)
+            self.definitions[name] = f"{heading}{self.helpers.macro('function')} {result} {name}{rest}"
+        return self.names[key]
+
+    def _is_alone(self, block: str) -> bool:
+        """Whether no other block is of its class."""
+        return list(self.program.blocks.values()).count(self.program.blocks[block]) == 1
+
+    def _name(self, candidates: list[list[str]]) -> str:
+        return unique([f"{self.prefix}_{global_name(*words)}" for words in candidates], set(self.definitions))
+
+
+class Function:
+    """Prints the statements of one function."""
+
+    def __init__(self, printer: CPrinter, scope: Scope) -> None:
+        self.printer, self.helpers, self.scope = printer, printer.helpers, scope
+        self.expressions = Expressions(self.helpers, printer.constants, self._place)
+
+    def block(self, body: list[Statement], indent: str, turns: int) -> Iterator[str]:
         for statement in body:
-            line = next((inner.line for inner in flatten([statement]) if not isinstance(inner, Loop)), None)
-            if line and line != self.line and not isinstance(line, Label) and line.text:
-                yield indent + comment(line.text)
-            self.line, self.expressions.is_hot = line, turns >= HOT
-            if isinstance(statement, Assign):
-                yield from self._assign(statement, indent)
-            elif isinstance(statement, Loop):
-                i, count = statement.counter.name, statement.count
-                yield from self._declare(self._outliving(statement, body), indent)
-                yield f"{indent}{self.helpers.macro('unroll')}({unrolled_turns(statement, turns >= HOT)})"
-                yield f"{indent}for ({'int' if count < 2**7 else 'int32_t'} {i} = 0; {i} < {count}; {i}++) {{"
-                if count == 2 and any(isinstance(inner, Loop) for inner in statement.body):
-                    yield f"{indent}    {self.helpers.macro('one_copy')}({i});"
-                yield from self._scope(statement.body, indent, turns * count)
-                if any(map(_is_plain_copy, statement.body)):
-                    yield f"{indent}    {self.helpers.macro('no_memcpy')};"
-                yield indent + "}"
-            else:
-                yield f"{indent}if ({self.expressions.text(statement.condition).source}) {{"
-                yield from self._scope(statement.then, indent, turns)
-                if statement.otherwise:
-                    yield indent + "} else {"
-                    yield from self._scope(statement.otherwise, indent, turns)
-                yield indent + "}"
+            self.expressions.is_hot, left = turns >= HOT, self.scope.left - Counter(touches([statement]))
+            lines = [fitted(line) for line in self._statement(statement, indent, turns)]
+            self.printer.lengths[id(statement)], self.scope.left = sum(line.count("\n") + 1 for line in lines), left
+            yield from lines
 
-    def _scope(self, body: list[Statement], indent: str, turns: int) -> Iterator[str]:
-        taken = set(self.names.taken)
-        yield from self._block(body, indent + "    ", turns)
-        self.names.taken = taken
+    def _statement(self, statement: Statement, indent: str, turns: int) -> Iterator[str]:
+        if isinstance(statement, Assign):
+            yield from self._assign(statement, indent)
+            return
+        lasting = self._lasting(statement)
+        if isinstance(statement, Subroutine):
+            yield from self._call(statement, lasting, indent, turns)
+            return
+        yield from self._declare(lasting, indent)
+        if isinstance(statement, Branch):
+            yield f"{indent}if ({self.expressions.text(statement.condition).source}) {{"
+            yield from self._nested(statement.then, indent, turns)
+            if statement.otherwise:
+                yield indent + "} else {"
+                yield from self._nested(statement.otherwise, indent, turns)
+        else:
+            yield from self._loop(statement, indent, turns)
+        yield indent + "}"
 
-    def _outliving(self, loop: Loop, body: list[Statement]) -> list[Storage]:
-        """The arrays that a loop fills for later statements."""
-        later = set(touches(body[next(i for i, statement in enumerate(body) if statement is loop) + 1 :]))
-        return [storage for storage in dict.fromkeys(touches([loop])) if storage.is_temporary and storage in later]
+    def _loop(self, loop: Loop, indent: str, turns: int) -> Iterator[str]:
+        i = self.scope.places[loop.counter] = unique("ijkmn", self.scope.taken)
+        unroll = f"{self.helpers.macro('unroll')}({unrolled_turns(loop, turns >= HOT)})"
+        ctype = "int" if loop.count < 2**7 else "int32_t"
+        yield f"{indent}{unroll} for ({ctype} {i} = 0; {i} < {loop.count}; {i}++) {{"
+        yield from self._nested(loop.body, indent, turns * loop.count)
+        if any(map(_is_plain_copy, loop.body)):
+            yield f"{indent}{INDENT}{self.helpers.macro('no_memcpy')};"
+        self.scope.taken.remove(self.scope.places.pop(loop.counter))
+
+    def _nested(self, body: list[Statement], indent: str, turns: int) -> Iterator[str]:
+        taken, spare, self.scope.spare = set(self.scope.taken), self.scope.spare, {}
+        yield from self.block(body, indent + INDENT, turns)
+        self.scope.taken, self.scope.spare = taken, spare
+
+    def _is_local(self, storage: Storage) -> bool:
+        return storage.values is None and storage not in self.printer.structs.holders
+
+    def _lasting(self, statement: Statement) -> list[Storage]:
+        """The new locals that a loop, a branch or a call leaves for later statements."""
+        inside = Counter(touches([statement]))
+        new = (each for each in inside if self._is_local(each) and each not in self.scope.places and not each.name)
+        return [storage for storage in new if inside[storage] < self.scope.uses[storage]]
 
     def _declare(self, storages: list[Storage], indent: str) -> Iterator[str]:
         for storage in storages:
-            if storage not in self.names:
-                length = f"[{storage.size}]" if storage.size > 1 else ""
-                ctype = working_type(storage) if storage.is_temporary and not length else storage_type(storage)
-                yield f"{indent}{ctype} {self.names.add(storage)}{length};{_note(storage)}"
+            declaration, note = self.scope.name(storage)
+            yield f"{indent}{declaration}{f'[{storage.size}]' * (storage.size > 1)};{trailing(note)}"
 
     def _assign(self, statement: Assign, indent: str) -> Iterator[str]:
-        storage, value = statement.target.detail[0], self.expressions.text(statement.value)
-        if statement.value.op == "momentum":  # it writes its own rows
-            yield f"{indent}{value.source};"
+        storage, value = statement.target.detail[0], statement.value
+        text = self.expressions.text(value)
+        if value.op == "momentum":  # it writes its own rows
+            yield f"{indent}{text.source};"
             return
-        if storage.size == 1 and storage not in self.names:
-            yield f"{indent}{working_type(storage)} {self.names.add(storage)} = {value.source};{_note(storage)}"
-            return
-        yield from self._declare([storage], indent)
-        place = self._place(statement.target)
-        if storage.is_temporary and storage.size == 1:
-            if statement.value.op == "add" and statement.value.args[0] == statement.target:
-                yield f"{indent}{place} += {self.expressions.text(statement.value.args[1]).within(SUM)};"
+        is_number = storage.is_temporary and storage.size == 1
+        is_truth = value.kind == "bool" and value.op != "where"
+        if not is_number and storage_type(storage) != working_type(value) and value.op != "literal" and not is_truth:
+            text = text.cast(storage_type(storage))
+        if self._is_local(storage) and storage not in self.scope.places:
+            if storage.size == 1:
+                yield self._define(storage, text.source, statement, indent)
                 return
-        elif storage_type(storage) != working_type(statement.value) and statement.value.op != "literal":
-            value = value.cast(storage_type(storage))
-        yield f"{indent}{place} = {value.source};"
+            yield from self._declare([storage], indent)
+        is_word = is_number or storage_type(storage) == working_type(value)
+        if is_word and value.op == "add" and value.args[0][::5] == statement.target[::5]:
+            yield f"{indent}{self._place(statement.target)} += {self.expressions.text(value.args[1]).within(SUM)};"
+        else:
+            yield f"{indent}{self._place(statement.target)} = {text.source};"
+
+    def _define(self, storage: Storage, value: str, statement: Statement, indent: str) -> str:
+        self.scope.left.subtract(touches([statement]))
+        declaration, note = self.scope.name(storage, may_reuse=True)
+        return f"{indent}{declaration} = {value};{trailing(note)}"
+
+    def _call(self, routine: Subroutine, lasting: list[Storage], indent: str, turns: int) -> Iterator[str]:
+        """A function returns one of its results, and is given pointers for the others."""
+        result = next((storage for storage in reversed(lasting) if storage.size == 1), None)
+        yield from self._declare([storage for storage in lasting if storage is not result], indent)
+        uses, written = Counter(touches(routine.body)), writes(routine.body)
+        inner = Scope(self.printer.structs, routine.call, {}, uses + Counter([result] * (result is not None)))
+        parameters = dict(self._pointers(routine, inner))
+        handed = {each.target.detail[0]: each.value for each in routine.arguments}
+        shared = [storage for storage in uses if storage in self.scope.places and storage not in handed]
+        given = sorted([*handed, *shared], key=lambda each: (each in written, inner.order(each)))
+        for storage in given:
+            declaration = inner.name(storage)[0]
+            if storage.size > 1 or storage in written:
+                declaration = "const " * (storage not in written) + declaration.replace(" ", " *")
+                inner.spare.pop(inner[storage], None)
+                inner.places[storage] = "*" * (storage.size == 1) + inner[storage]
+                address = f"&{self._place(handed[storage])}" if storage in handed else self.scope.address(storage)
+                parameters[declaration] = re.sub(r"^&(.*)\[0\]$", r"\1", address)
+            else:
+                parameters[declaration] = self.expressions.text(handed.get(storage, storage.at())).source
+        lines = list(Function(self.printer, inner).block(routine.body, INDENT, turns))
+        if result:
+            last = re.match(rf"( */\*.*\*/\n)?{INDENT}(\w+ )?{inner[result]} = ([^;]*);", lines[-1])
+            lines[len(lines) - bool(last) :] = [
+                fitted(f"{INDENT}return {' '.join(last[3].split()) if last else inner[result]};")
+            ]
+        named = {inner[storage].lstrip("*"): storage for storage in given} | ({"the result": result} if result else {})
+        formats = [f"{name} in Q{inner.points[each]}" for name, each in named.items() if inner.points[each]]
+        about = [routine.call.summary if routine.call and not routine.part else "", ", ".join(formats)]
+        rest = "\n".join([f"({', '.join(parameters) or 'void'}) {{", *lines, "}"])
+        own = {text.lstrip("*") for text in inner.places.values()}
+        name = self.printer.define(routine, about, local_type(result) if result else "void", rest, own)
+        text = f"{name}({', '.join(parameters.values())})"
+        yield self._define(result, text, routine, indent) if result else f"{indent}{text};"
+
+    def _pointers(self, routine: Subroutine, inner: Scope) -> Iterator[tuple[str, str]]:
+        """To its block's own structs, and to the smallest that hold whatever else it needs."""
+        holders, block = self.printer.structs.holders, routine.call.block if routine.call else ""
+        groups: dict[tuple[Struct, bool], list[Storage]] = defaultdict(list)
+        for storage in (storage for storage in touches(routine.body) if storage in holders):
+            is_own = any(struct.block == block for struct in holders[storage].lineage)
+            groups[self.scope.nearest(storage), is_own].append(storage)
+        written = writes(routine.body)
+        for (start, _), members in sorted(groups.items(), key=lambda item: (item[0][0].kind, not item[0][1])):
+            around = [holders[storage].lineage for storage in members]
+            common = [struct for struct in around[0] if all(struct in others for others in around)]
+            struct = next((each for each in common[common.index(start) :] if each.block == block), common[-1])
+            noun = "self" if struct.block == block else struct.parent.members[struct] if struct.parent else "c"
+            inner.places[struct] = name = unique([struct.kind or noun, f"{noun}_{struct.kind}"], inner.taken)
+            yield f"{'const ' * written.isdisjoint(members)}{struct.type} *{name}", self.scope.address(struct)
 
     def _place(self, element: Expr) -> str:
         storage, index = element.detail
-        return self.names[storage] + (f"[{format_index(index, self.names)}]" if storage.size > 1 else "")
+        name = self.scope[storage] if storage.values is None else self.printer.table(storage)
+        return name + (f"[{format_index(index, self.scope)}]" if storage.size > 1 else "")
 
 
 def _is_plain_copy(statement: Statement) -> bool:
     if not isinstance(statement, Assign) or statement.target.detail[0].size == 1:
         return False
     return not statement.value.args
-
-
-def _note(storage: Storage) -> str:
-    return f" {comment(note)}" if (note := describe(storage)) else ""

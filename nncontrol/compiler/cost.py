@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from nncontrol.compiler.intervals import magnitude
+from nncontrol.compiler.intervals import is_long, magnitude
 from nncontrol.compiler.placement import Placement
 from nncontrol.compiler.program import Block, Node, Program
-from nncontrol.compiler.simplify import is_long, simplified
+from nncontrol.compiler.simplify import simplified
 
 PRICES = Path(__file__).with_name("cycles.toml")
 CHOICES = ("minimum", "maximum", "absolute", "where")

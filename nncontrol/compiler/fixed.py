@@ -9,24 +9,20 @@ import numpy as np
 
 from nncontrol.compiler import formats
 from nncontrol.compiler.formats import NARROW, WORD, Fixed
-from nncontrol.compiler.program import MATH, Node, Program, TraceError, Variable, walk
+from nncontrol.compiler.program import MATH, Name, Node, Parameter, Program, TraceError, Variable, walk
 from nncontrol.compiler.recorder import refuse
 from nncontrol.compiler.replay import rewrite, unchanged
-from nncontrol.compiler.tables import INTERPOLATION_BITS, TANH_DOMAIN, labelled, tabulate
-from nncontrol.compiler.value import Value, constant, emit, known, store
+from nncontrol.compiler.tables import INTERPOLATION_BITS, TANH_DOMAIN, tabulate
+from nncontrol.compiler.value import Value, constant, emit, known, labelled, store
 
 # Operations whose operands need no more fractional bits than their result.
 SAME_POINT = ("add", "subtract", "negative", "view", "join", "where", "minimum", "maximum", "clip")
 
 
 def to_fixed(program: Program) -> Program:
-    conversion, points = Conversion(program), dict[Node, int]()
-    token = formats.points.set(points)
-    try:
-        functions = rewrite(program, conversion.rule)
-    finally:
-        formats.points.reset(token)
-    return Program(list(conversion.variables.values()), functions, "fixed", points)
+    conversion = Conversion(program)
+    functions = rewrite(program, conversion.rule)
+    return replace(program, variables=list(conversion.variables.values()), functions=functions, arithmetic="fixed")
 
 
 def _integer_variable(variable: Variable) -> Variable:
@@ -59,6 +55,8 @@ class Conversion:
         if node.kind != "real" and not any(isinstance(arg, Fixed) for arg in args):
             return unchanged(node, args)
         result = self.convert(node, args)
+        if isinstance(result, Fixed) and node.names:
+            result.counts.node.names += tuple(Name(*name[:3], result.point) for name in node.names)
         if isinstance(result, Fixed) and self.uses[node] > 1:  # kept in a word, and never computed again from more
             result = replace(result.within(WORD), unrounded=None)
         return result
@@ -67,7 +65,8 @@ class Conversion:
         x = args[0] if args else None
         match node.op, x:
             case "constant", _:
-                return Fixed.of(node.detail)
+                is_short = any(isinstance(name.scope, Parameter) and name.scope.bits == 16 for name in node.names)
+                return Fixed.of(node.detail, formats.SHORT_BITS if is_short else formats.CONSTANT_BITS)
             case "load", _:
                 variable = self.variables[node.detail]
                 counts = emit("load", (), node.shape, "int", variable, (variable.low, variable.high))

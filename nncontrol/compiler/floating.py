@@ -11,8 +11,8 @@ from nncontrol.compiler.intervals import magnitude
 from nncontrol.compiler.program import MATH, Arithmetic, Array, Node, Program
 from nncontrol.compiler.recorder import refuse
 from nncontrol.compiler.replay import rewrite, unchanged
-from nncontrol.compiler.tables import labelled, tabulate
-from nncontrol.compiler.value import Value, constant, convert, elementwise, emit, store
+from nncontrol.compiler.tables import tabulate
+from nncontrol.compiler.value import Value, constant, convert, elementwise, emit, labelled, store
 
 LARGEST_INTEGER = 2**31 - 1
 

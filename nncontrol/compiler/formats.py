@@ -1,25 +1,23 @@
 """A real number as an integer with a binary point, and its arithmetic. docs/arithmetic.md is the specification."""
 
 import math
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
 
-from nncontrol.compiler.intervals import magnitude, round_shift
-from nncontrol.compiler.program import Array, Node, Variable
+from nncontrol.compiler.intervals import is_long, magnitude, round_shift
+from nncontrol.compiler.program import Array, Variable, moved
 from nncontrol.compiler.recorder import refuse
-from nncontrol.compiler.value import Value, constant, elementwise, known
+from nncontrol.compiler.value import Value, constant, elementwise, known, lift
 
 # The largest magnitude of each width. A word leaves room for the rounding of both terms of a sum.
 NARROW, WORD, LONG = 2**15, 2**31 - 2, 2**62
-CONSTANT_BITS = 30
+CONSTANT_BITS, SHORT_BITS = 30, 15
+FEWEST_SHORT_BITS = 11  # for each loop, in an array of 16-bit parameters
+FINE = 2**24  # counts of a signal whose own point will do for a constant beside it
 ENOUGH_BITS = 20  # a clip that would leave fewer works on the unrounded 64-bit value instead
 FEWEST_BITS = 8
 MOST_DROPPED = 5  # bits, to make a sum of narrow products fit a word; a longer sum takes 64 bits
-
-# The point that each result of the current conversion was first given, for the comments in the C.
-points: ContextVar[dict[Node, int]] = ContextVar("points")
 
 
 def finest_point(bound: float, limit: int) -> int:
@@ -32,7 +30,8 @@ def variable_format(variable: Variable) -> tuple[int, int, int]:
     top = 2 ** min(variable.bits - 1, 29)
     point = finest_point(variable.high, top)
     reach = math.floor(math.ldexp(variable.high, point))
-    return point, -reach, min(reach, top - 1)
+    has_room = variable.bits == 32 and variable.value.size == 1 and variable.role in ("state", "sample", "scratch")
+    return point, -reach, reach if has_room else min(reach, top - 1)
 
 
 def bound_of(x: Array) -> float:
@@ -54,21 +53,25 @@ class Fixed:
     unrounded: "Fixed | None" = None  # what it was rounded from, so that dropping more bits rounds only once
 
     def __post_init__(self) -> None:
-        points.get().setdefault(self.counts.node, self.point)
+        if self.counts.node.point is None:
+            self.counts.node.point = self.point
 
     @classmethod
-    def of(cls, real: np.ndarray) -> "Fixed":
+    def of(cls, real: np.ndarray, bits: int) -> "Fixed":
         if not np.isfinite(real).all():
             refuse("fixed point has no infinity or NaN")
         if real.ndim:
-            point = min(finest_point(np.abs(real).max(initial=0), 2**CONSTANT_BITS), 62)
+            columns = np.abs(np.atleast_2d(real)).max(axis=0, initial=0)
+            largest, least = columns.max(initial=0), columns.min(initial=math.inf, where=columns > 0)
+            point = max(finest_point(largest, 2**bits), finest_point(min(least, largest), 2**FEWEST_SHORT_BITS))
+            point = min(point, finest_point(largest, 2**CONSTANT_BITS), 62)
             return cls(constant(quantise(real, point)), point)
         mantissa, exponent = math.frexp(real)
         if abs(mantissa) in (0, 0.5):  # multiplying by a power of two only moves the point
             return cls(constant(int(2 * mantissa), op="literal"), 1 - exponent)
         # Bounded by the powers of two on either side, so that a nearby gain gives the same program.
-        ends = sorted(int(math.copysign(2**bits, mantissa)) for bits in (CONSTANT_BITS - 1, CONSTANT_BITS))
-        return cls(constant(quantise(mantissa, CONSTANT_BITS), (ends[0], ends[1])), CONSTANT_BITS - exponent)
+        ends = sorted(int(math.copysign(2**power, mantissa)) for power in (bits - 1, bits))
+        return cls(constant(quantise(mantissa, bits), (ends[0], ends[1])), bits - exponent)
 
     @property
     def reach(self) -> int:
@@ -88,7 +91,11 @@ class Fixed:
 
     def at(self, point: int) -> Value:
         """The counts with this many fractional bits."""
-        return Fixed(self._shifted(point), point).counts
+        counts, source = Fixed(self._shifted(point), point).counts, self.counts.node
+        if source.names and counts.node is not source:
+            # 64 bits are only a step on the way to a word, which has the better right to the name.
+            counts.node.names += moved(source.names, point - self.point, is_rescaled=not is_long(source))
+        return counts
 
     def _shifted(self, point: int) -> Value:
         bits, node = self.point - point, self.counts.node
@@ -101,10 +108,8 @@ class Fixed:
         if (value := known(self.counts)) is not None:
             if self.unrounded:
                 return self.unrounded.at(point)
-            moved = [round_shift(n, bits) if bits > 0 else n * 2**-bits for n in (value, node.low, node.high)]
-            result = constant(moved[0], (moved[1], moved[2]), node.op)
-            result.node.line = node.line
-            return result
+            ends = [round_shift(n, bits) if bits > 0 else n * 2**-bits for n in (value, node.low, node.high)]
+            return constant(ends[0], (ends[1], ends[2]), node.op)
         if bits < 0:
             return self.counts * 2**-bits
         return self.unrounded.at(point) if self.unrounded else elementwise("round_shift", (self.counts,), detail=bits)
@@ -121,14 +126,16 @@ class Fixed:
 
 def common_point(*operands: Fixed, result_bound: float = 0.0, wanted: int | None = None) -> int:
     """The point at which operands meet: the finest of theirs that keeps each, and the result, in a word."""
-    finest = max((operand.point for operand in operands if operand.reach), default=0)
+    signals = [operand for operand in operands if known(operand.counts) is None]
+    deciding = signals if any(signal.reach >= FINE for signal in signals) else operands
+    finest = max((operand.point for operand in deciding if operand.reach), default=0)
     finest = finest if wanted is None else min(finest, wanted)
     return min(finest, finest_point(max(result_bound, *(operand.bound for operand in operands)), WORD))
 
 
 def add(a: Fixed, b: Fixed, sign: int = 1, wanted: int | None = None) -> Fixed:
     ends = (a.low + b.low, a.high + b.high) if sign > 0 else (a.low - b.high, a.high - b.low)
-    point = common_point(a, b, result_bound=max(map(abs, ends)), wanted=wanted)
+    point = common_point(a, b, result_bound=max(map(abs, ends)), wanted=None if a.point == b.point else wanted)
     return Fixed(a.at(point) + b.at(point) if sign > 0 else a.at(point) - b.at(point), point)
 
 
@@ -181,16 +188,16 @@ def clip(x: Fixed, low: Fixed, high: Fixed, wanted: int | None = None) -> Fixed:
     point, kept = common_point(x, low, high, wanted=wanted), min(x.bound, max(low.bound, high.bound))
     if point < x.point and math.ldexp(kept, point) < 2**ENOUGH_BITS:
         point = min(x.point, finest_point(max(low.bound, high.bound), WORD))
-    return Fixed(_clipped(x.at(point), low.at(point), high.at(point)), point)
+    return Fixed(_clipped(x.at(point), low.at(point), high.at(point), point), point)
 
 
 def saturate(x: Fixed, point: int, low: int, high: int) -> Value:
     """The counts of `x` at `point`, held from `low` to `high`."""
     if point > x.point and math.ldexp(x.bound, point) > WORD:  # clip first, so that the shift stays in a word
         coarse = -(-max(-low, high) >> (point - x.point))
-        x = Fixed(_clipped(x.counts, -coarse, coarse), x.point)
+        x = Fixed(_clipped(x.counts, -coarse, coarse, x.point), x.point)
     counts = x.at(point)
-    return counts if low <= counts.node.low and counts.node.high <= high else _clipped(counts, low, high)
+    return counts if low <= counts.node.low and counts.node.high <= high else _clipped(counts, low, high, point)
 
 
 def _held(x: Fixed, bound: float) -> Fixed:
@@ -199,8 +206,8 @@ def _held(x: Fixed, bound: float) -> Fixed:
     return Fixed(saturate(x, x.point, -top, top), x.point)
 
 
-def _clipped(counts: Array, low: Array, high: Array) -> Array:
-    return np.clip(counts, low, high)
+def _clipped(counts: Array, low: Array, high: Array, point: int) -> Array:
+    return np.clip(counts, *(Fixed(lift(end), point).counts for end in (low, high)))
 
 
 def require_resolution(x: Fixed, bound: float, what: str) -> None:

@@ -3,7 +3,18 @@
 from collections import Counter
 from collections.abc import Callable
 
-from nncontrol.compiler.loops import Assign, Branch, Loop, Statement, Storage, accesses, flatten, touches, writes
+from nncontrol.compiler.loops import (
+    Assign,
+    Loop,
+    Statement,
+    Storage,
+    Subroutine,
+    accesses,
+    bodies,
+    flatten,
+    touches,
+    writes,
+)
 
 
 def drop_unread(body: list[Statement]) -> list[Statement]:
@@ -22,13 +33,10 @@ def _is_scratch(storage: Storage) -> bool:
 
 def _without(unread: set[Storage], body: list[Statement]) -> list[Statement]:
     for statement in body:
-        if isinstance(statement, Loop):
-            statement.body = _without(unread, statement.body)
-        elif isinstance(statement, Branch):
-            statement.then, statement.otherwise = (
-                _without(unread, statement.then),
-                _without(unread, statement.otherwise),
-            )
+        for inner in bodies(statement):
+            inner[:] = _without(unread, inner)
+        if isinstance(statement, Subroutine):
+            statement.arguments = [each for each in statement.arguments if each.target.detail[0] not in unread]
     return [statement for statement in body if writes([statement]) - unread]
 
 
@@ -45,9 +53,7 @@ def fuse(body: list[Statement], vectorised: bool) -> list[Statement]:
 def _fuse(body: list[Statement], suits: Callable[[Loop, Loop], bool]) -> list[Statement]:
     fused: list[Statement] = []
     for statement in body:
-        if isinstance(statement, Branch):
-            statement.then, statement.otherwise = _fuse(statement.then, suits), _fuse(statement.otherwise, suits)
-        elif isinstance(statement, Loop):
+        if isinstance(statement, Loop):
             last = len(fused) - 1
             while last >= 0 and isinstance(fused[last], Assign):
                 last -= 1
@@ -59,7 +65,8 @@ def _fuse(body: list[Statement], suits: Callable[[Loop, Loop], bool]) -> list[St
             ):
                 statement.body = earlier.body + statement.body
                 del fused[last]
-            statement.body = _fuse(statement.body, suits)
+        for inner in bodies(statement):
+            inner[:] = _fuse(inner, suits)
         fused.append(statement)
     return fused
 

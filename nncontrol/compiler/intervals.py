@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,13 @@ def bounds(op: str, args: tuple[Node, ...], kind: Kind, detail: Any) -> Interval
     return (low, high) if low <= high else UNBOUNDED  # NaN compares false
 
 
-def magnitude(node: Node) -> Any:
+def magnitude(node: Any) -> Any:
     return max(-node.low, node.high)
+
+
+def is_long(node: Any) -> bool:
+    """Whether an integer needs more than 32 bits."""
+    return node.kind == "int" and not (node.low >= -(2**31) and node.high < 2**31)
 
 
 def round_shift(counts: Any, bits: int) -> Any:
@@ -113,3 +118,42 @@ _WITH_DETAIL: dict[str, Callable[[Node, Any], Interval]] = {
     "round_shift": lambda a, bits: (round_shift(a.low, bits), round_shift(a.high, bits)),
     "right_shift": lambda a, bits: (a.low >> bits, a.high >> bits),
 }
+
+
+class Affine(NamedTuple):
+    """An integer as a weighted sum of others, plus something from `low` to `high`.
+
+    It knows what intervals forget: x + g (y - x) has only 1 - g of x in it, and so lies between x and y.
+    """
+
+    weights: dict[Node, float]
+    low: float = 0.0
+    high: float = 0.0
+
+    def plus(self, other: "Affine", factor: float) -> "Affine":
+        weights = self.weights | {node: self.weights.get(node, 0) + factor * w for node, w in other.weights.items()}
+        low, high = sorted((factor * other.low, factor * other.high))
+        return Affine(weights, self.low + low, self.high + high)
+
+    def bounds(self) -> Interval:
+        ends = [sorted((weight * node.low, weight * node.high)) for node, weight in self.weights.items()]
+        low, high = self.low + sum(end[0] for end in ends), self.high + sum(end[1] for end in ends)
+        slack = 1e-12 * max(-low, high, 2**31)  # for the rounding of these floats
+        return math.ceil(low - slack), math.floor(high + slack)
+
+
+def affine(node: Node, forms: list[Affine]) -> Affine | None:
+    """Of an integer operation whose operands have these forms, if it is linear."""
+    match node.op, forms:
+        case "add" | "subtract", (a, b):
+            return a.plus(b, 1 if node.op == "add" else -1)
+        case "negative", (a,):
+            return Affine({}).plus(a, -1)
+        case "multiply", _ if node.args[0].low == node.args[0].high:
+            return Affine({}).plus(forms[1], node.args[0].low)
+        case "multiply", _ if node.args[1].low == node.args[1].high:
+            return Affine({}).plus(forms[0], node.args[1].low)
+        case "round_shift" | "right_shift", (a,):
+            unit, half = 2.0**-node.detail, 0.5 * (node.op == "round_shift")
+            return Affine({}, half - 1 + unit, half).plus(a, unit)
+    return None

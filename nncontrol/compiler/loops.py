@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nncontrol.compiler.program import Kind, Line, Program, Shape, Variable
+from nncontrol.compiler.program import Call, Kind, Node, Program, Shape, Variable
 
 LARGEST_UNROLLED = 800  # accesses to elements and their counters
 
@@ -37,7 +37,8 @@ class Storage:
     variable: Variable | None = None
     values: np.ndarray | None = None
     name: str = ""  # only loop counters have one
-    line: Line | None = None
+    node: Node | None = None  # whose result it holds
+    is_argument: bool = False
     point: int | None = None
 
     @property
@@ -61,13 +62,13 @@ class Expr(NamedTuple):
     low: float
     high: float
     detail: Any = None
+    node: Node | None = None  # of a literal
 
 
 @dataclass
 class Assign:
     target: Expr
     value: Expr
-    line: Line | None
 
 
 @dataclass
@@ -82,10 +83,19 @@ class Branch:
     condition: Expr
     then: list["Statement"]
     otherwise: list["Statement"]
-    line: Line | None
 
 
-Statement = Assign | Loop | Branch
+@dataclass
+class Subroutine:
+    """Statements that C has as a function. An array among the `arguments` is not copied: it is the same memory."""
+
+    call: Call | None
+    arguments: list[Assign]
+    body: list["Statement"]
+    part: str = ""  # which, if it is only a part of the call
+
+
+Statement = Assign | Loop | Branch | Subroutine
 Access = tuple[Storage, Index]
 
 
@@ -101,13 +111,19 @@ class Lowered:
         return list(dict.fromkeys([*self.variables.values(), *touched]))
 
 
+def bodies(statement: Statement) -> list[list[Statement]]:
+    if isinstance(statement, Branch):
+        return [statement.then, statement.otherwise]
+    return [] if isinstance(statement, Assign) else [statement.body]
+
+
 def flatten(body: list[Statement]) -> Iterator[Statement]:
     for statement in body:
         yield statement
-        if isinstance(statement, Loop):
-            yield from flatten(statement.body)
-        elif isinstance(statement, Branch):
-            yield from flatten(statement.then + statement.otherwise)
+        if isinstance(statement, Subroutine):
+            yield from statement.arguments
+        for inner in bodies(statement):
+            yield from flatten(inner)
 
 
 def known(expr: Expr) -> float | None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from nncontrol.compiler.fusion import drop_unread, fuse
 from nncontrol.compiler.intervals import magnitude
-from nncontrol.compiler.loops import Assign, Branch, Expr, Index, Loop, Lowered, Statement, Storage
+from nncontrol.compiler.loops import Assign, Branch, Expr, Index, Loop, Lowered, Statement, Storage, Subroutine
+from nncontrol.compiler.outlining import outlined
 from nncontrol.compiler.placement import SUMS, Placement
-from nncontrol.compiler.program import Block, Line, Node, Program, Shape, Variable
+from nncontrol.compiler.program import Block, Node, Program, Shape, Variable
 from nncontrol.compiler.simplify import simplified
 from nncontrol.compiler.tables import INTERPOLATION_BITS
 from nncontrol.compiler.tidying import tidy
@@ -42,7 +43,6 @@ class Lowering:
         self.vectorised = vectorised
         # Half a table of an odd function costs a few instructions: worth it, unless the program is only a forward pass.
         self.halves_tables = not vectorised and any(variable.role == "weights" for variable in program.variables)
-        self.points = program.formats
         self.variables = {variable: self._storage(variable) for variable in program.variables}
         self.tables: dict[tuple[Shape, str, bytes], Storage] = {}
         self.counters: list[Storage] = []
@@ -50,9 +50,9 @@ class Lowering:
         self.indices: dict[Node, Storage] = {}
         self.scopes: list[Scope] = []  # the current block, then the loops of the statement being written
         self.depth = 0
-        self.line: Line | None = None
 
     def function(self, block: Block) -> list[Statement]:
+        block = block if self.vectorised else outlined(block)
         self.placement = Placement(block, self.vectorised)
         return self._block(block)
 
@@ -60,7 +60,7 @@ class Lowering:
         outer, body = self.scopes, []
         for node in block:
             if node in self.placement.stored:
-                self.scopes, self.line = [Scope()], node.line
+                self.scopes = [Scope()]
                 self._statement(node)
                 body += self.scopes[0].body
         self.scopes = outer
@@ -70,7 +70,13 @@ class Lowering:
         if node.op == "when":
             condition = self._element(node.args[0], ())
             then, otherwise = (self._block(block) for block in node.blocks)
-            self.scopes[0].body.append(Branch(condition, then, otherwise, node.line))
+            self.scopes[0].body.append(Branch(condition, then, otherwise))
+        elif node.op == "call":
+            arguments = {each: self._argument(each) for each in reversed(self.placement.arguments[node])}
+            inside = {each: argument.target.detail[0] for each, argument in arguments.items()}
+            outside, self.stored = self.stored, self.stored | inside
+            self.scopes[0].body.append(Subroutine(node.call, list(arguments.values()), self._block(node.blocks[0])))
+            self.stored = {each: storage for each, storage in self.stored.items() if each not in inside} | outside
         elif node.op == "repeat":
             index = node.blocks[0][0]
             with self._loop(int(index.high) + 1, always=True) as counter:
@@ -82,6 +88,17 @@ class Lowering:
                 self._assign(_cell(self.variables[node.detail], row + at), self._element(node.args[0], at))
         else:
             self.stored[node] = self._store_result(node)
+
+    def _argument(self, node: Node) -> Assign:
+        """A number is handed over as its value, and an array as its first element."""
+        axes = range(len(node.shape))
+        first, formal = self._element(node, tuple(Index() for _ in axes)), self._storage(node)
+        if node.size > 1:
+            steps = [self._element(node, tuple(Index(int(i == axis)) for i in axes)).detail[1] for axis in axes]
+            strides = tuple(step.offset - first.detail[1].offset for step in steps)
+            formal = replace(formal, low=first.detail[0].low, high=first.detail[0].high, strides=strides)
+        formal.is_argument = True
+        return Assign(formal.at(), first)
 
     def _store_result(self, node: Node) -> Storage:
         result = self._storage(node)
@@ -104,7 +121,7 @@ class Lowering:
 
     def _element(self, node: Node, at: Position) -> Expr:
         """One element of a node, as an expression that may rest on statements written just now."""
-        at = tuple(Index() if n == 1 else i for n, i in zip(node.shape, at[len(at) - len(node.shape) :], strict=True))
+        at = tuple(Index() if n == 1 else at[axis] for axis, n in enumerate(node.shape, -len(node.shape)))
         for scope in self.scopes:
             if (node, at) in scope.computed:
                 return scope.computed[node, at]
@@ -112,8 +129,8 @@ class Lowering:
         scope = self._outermost_scope(expr) if expr.op == "element" else self.scopes[-1]
         shared = node not in self.stored and expr.args and len(self.placement.uses[node]) > 1
         if shared or scope is not self.scopes[-1]:
-            local = Storage(node.kind, node.low, node.high, line=node.line, point=self.points.get(node)).at()
-            scope.body.append(Assign(local, expr, self.line))
+            local = Storage(node.kind, node.low, node.high, node=node, point=node.point).at()
+            scope.body.append(Assign(local, expr))
             expr = scope.computed[node, at] = local
         return expr
 
@@ -130,7 +147,7 @@ class Lowering:
     def _compute(self, node: Node, at: Position) -> Expr:
         match node.op:
             case "literal":
-                return Expr("literal", (), node.kind, node.low, node.high, node.detail.item())
+                return Expr("literal", (), node.kind, node.low, node.high, node.detail.item(), node)
             case "index":
                 return self.indices[node].at()._replace(low=node.low, high=node.high)
             case "constant":
@@ -155,7 +172,6 @@ class Lowering:
         if self.halves_tables and np.array_equal(entries, -entries[::-1]) and 2 * node.detail + 1 == len(entries):
             half = np.append(entries[node.detail :], entries[-1])  # the lowest position looks one entry further
             table = self._constant(replace(node.args[0], shape=half.shape, detail=half))
-            table.point = self.points.get(node.args[0])
             return Expr("interpolate_odd", (table.at(), position), "int", node.low, node.high)
         table = self._constant(node.args[0])
         if not self.vectorised:
@@ -177,15 +193,15 @@ class Lowering:
             low=node.low, high=node.high
         )
 
-    def _local(self, expr: Expr) -> Expr:
-        self._assign(local := Storage(expr.kind, expr.low, expr.high, line=self.line).at(), expr)
+    def _local(self, expr: Expr, node: Node | None = None) -> Expr:
+        self._assign(local := Storage(expr.kind, expr.low, expr.high, node=node).at(), expr)
         return local
 
     def _sum(self, node: Node, at: Position) -> Expr:
         op, count = node.detail or "add", node.args[0].shape[-1]
         if count == 1:
             return self._term(node, at, Index())
-        total = Storage(node.kind, min(node.low, 0), max(node.high, 0), line=node.line, point=self.points.get(node))
+        total = Storage(node.kind, min(node.low, 0), max(node.high, 0), node=node, point=node.point)
         zero = Expr("literal", (), node.kind, 0, 0, 0)
         self._assign(total.at(), zero if op == "add" else self._term(node, at, Index()))
         with self._loop(count) as k:
@@ -224,16 +240,15 @@ class Lowering:
         if expr.op == "literal":
             return Index(expr.detail)
         if expr.op != "element" or not expr.detail[0].is_temporary or expr.detail[0].size > 1:
-            expr = self._local(expr)
+            expr = self._local(expr, node)
         return Index(0, ((expr.detail[0], 1),))
 
     def _storage(self, of: Node | Variable) -> Storage:
         shape = of.shape
         strides = (1,) * len(shape) if len(shape) < 2 else (1, shape[0]) if self._by_columns(shape) else (shape[1], 1)
         if isinstance(of, Variable):
-            return Storage(of.kind, of.low, of.high, shape, strides, of, line=of.line, point=of.point)
-        named = of.args[0] if of.op == "round_shift" and of.args[0] in self.stored else of  # a coarser copy of it
-        return Storage(of.kind, of.low, of.high, shape, strides, line=named.line, point=self.points.get(of))
+            return Storage(of.kind, of.low, of.high, shape, strides, of, point=of.point)
+        return Storage(of.kind, of.low, of.high, shape, strides, node=of, point=of.point)
 
     def _constant(self, node: Node) -> Storage:
         storage = self.stored.get(node) or self._storage(node)
@@ -244,7 +259,7 @@ class Lowering:
         return storage
 
     def _assign(self, target: Expr, value: Expr) -> None:
-        self.scopes[-1].body.append(Assign(target, value, self.line))
+        self.scopes[-1].body.append(Assign(target, value))
 
     def _accumulate(self, total: Expr, op: str, term: Expr) -> None:
         self._assign(total, Expr(op, (total, term), total.kind, total.low, total.high))

@@ -2,16 +2,29 @@
 
 import math
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from nncontrol.compiler.agreement import require_agreement
+from nncontrol.compiler.calls import Calls
 from nncontrol.compiler.fingerprint import fingerprint
-from nncontrol.compiler.program import DTYPES, Array, Block, Line, Parameter, Program, Role, TraceError, Variable, walk
+from nncontrol.compiler.program import (
+    DTYPES,
+    Array,
+    Block,
+    Line,
+    Parameter,
+    Program,
+    Role,
+    TraceError,
+    Variable,
+    summary,
+    walk,
+)
 from nncontrol.compiler.recorder import MAX_ELEMENTS, calling_line, is_library, is_tracing, recorder, recording, refuse
-from nncontrol.compiler.value import constant, convert, emit, lift, store
+from nncontrol.compiler.value import constant, convert, emit, labelled, lift, store
 from nncontrol.errors import InputError
 
 KEEP_STATE = "declare it with state(), or use a Ring for a history and Random for random numbers"
@@ -72,7 +85,7 @@ def parameter(value: Array, physical: str | None = None, *, bits: int = 32) -> A
 
 
 def _read_parameter(declared: Parameter) -> Array:
-    return constant(declared.value) if is_tracing() else declared.value.copy()[()]
+    return labelled(constant(declared.value), "", declared) if is_tracing() else declared.value.copy()[()]
 
 
 def read(variable: Variable) -> Array:
@@ -157,17 +170,20 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
     declared = {name: item for name, item in held.items() if type(item) is Variable}
     for name, variable in declared.items():
         variable.name = name
-    program = Program(list(declared.values()), {})
+    modules = {"": module} | {name: item for name, item in held.items() if name not in declared}
+    program = Program(list(declared.values()), {}, parameters=list(_parameters(modules)))
+    program.blocks = {name: (type(item).__name__, summary(type(item).__doc__)) for name, item in modules.items()}
     hidden = _undeclared_state(module)
     for name, function in functions.items():
-        blocks = []
-        for _ in range(2):
-            with recording(set(program.variables)) as block:
+        blocks, calls = [], Calls({id(item): name for name, item in modules.items()})
+        for watch in (None, calls.note):
+            with recording(set(program.variables), watch) as block:
                 call_user_code(function)
             blocks.append(block)
             for attribute, now in _undeclared_state(module).items():
                 if now != hidden.get(attribute):
                     raise TraceError(f"{name}() changes {attribute}, which compiled code would not; {KEEP_STATE}")
+        calls.finish()
         _check_repeatable(*blocks)
         _check_scratch(block, set())
         program.functions[name] = block
@@ -177,6 +193,14 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
     return program
 
 
+def _parameters(modules: dict[str, Module]) -> Iterator[Parameter]:
+    for block, module in modules.items():
+        for attribute, item in vars(module).items():
+            if type(item) is Parameter:
+                item.name = f"{block}.{attribute}".lstrip(".")
+                yield item
+
+
 def _undeclared_state(module: Module) -> dict[str, bytes | None]:
     """Whatever the modules hold that could change in place, unseen by the trace."""
     holders = [module, *(item for item in members(module).values() if isinstance(item, Module))]
@@ -184,7 +208,7 @@ def _undeclared_state(module: Module) -> dict[str, bytes | None]:
         f"{type(holder).__name__}.{name}": fingerprint(item, lambda part: () if isinstance(part, _TRACED) else None)
         for holder in holders
         for name, item in vars(holder).items()
-        if not isinstance(item, (*_TRACED, float, int, str))
+        if not isinstance(item, (*_TRACED, Parameter, float, int, str))
     }
 
 

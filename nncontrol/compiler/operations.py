@@ -18,6 +18,7 @@ from nncontrol.compiler.value import (
     Value,
     broadcast,
     convert,
+    derived,
     elementwise,
     emit,
     exact_kind,
@@ -77,7 +78,7 @@ def with_identity(op: str, identity: int, boolean: str) -> Callable[..., Value]:
 def divide(a: Array, b: Array) -> Value:
     a, b = promote((a, b), "real")
     if known(b) is not None and known(b).all():
-        product = a * (1 / known(b))
+        product = a * derived(1 / known(b), b, "inverse")
         recorder().quotients[product.node] = a.copy(), b
         return product
     return elementwise("divide", (a, b))

@@ -76,6 +76,27 @@ class Parameter:
 
 
 @dataclass(eq=False, slots=True)
+class Call:
+    """One call of a Python function during a trace."""
+
+    parent: "Call | None"
+    function: str  # empty for a closure or a generator
+    owner: str  # the class of which it is a method, if any
+    block: str  # the dotted name of the module that it works for
+    summary: str
+
+
+class Name(NamedTuple):
+    """What a result is called: as a local of a call, as a parameter or what is made of one, or else as a table."""
+
+    scope: Call | Parameter | None
+    text: str
+    order: int = 0  # among the locals of a call, whose arguments come first
+    point: int | None = None
+    is_rescaled: bool = False  # the name belongs to the same value in another format
+
+
+@dataclass(eq=False, slots=True)
 class Node:
     """One operation and its result, every element of which lies from `low` to `high`.
 
@@ -86,7 +107,7 @@ class Node:
     - view: for each axis of the operand, (start, step, the axis of the result that walks it, or None).
     - join: the axis. reduce: the operation, applied along the last axis. narrow: the bound.
     - round_shift, right_shift: the number of bits.
-    - when: two blocks. repeat: one block, whose first node is the `index`.
+    - when: two blocks. repeat: one block, whose first node is the `index`. call: one block.
     """
 
     op: str
@@ -97,6 +118,9 @@ class Node:
     high: float
     detail: Any
     line: Line | None
+    call: Call | None = None
+    names: tuple[Name, ...] = ()
+    point: int | None = None  # in a fixed-point program, the fractional bits that it was first given
 
     @property
     def size(self) -> int:
@@ -104,7 +128,7 @@ class Node:
 
     @property
     def blocks(self) -> tuple["Block", ...]:
-        return self.detail if self.op in ("when", "repeat") else ()
+        return self.detail if self.op in ("when", "repeat", "call") else ()
 
 
 Block = list[Node]
@@ -115,7 +139,8 @@ class Program:
     variables: list[Variable]
     functions: dict[str, Block]
     arithmetic: Arithmetic = "float64"
-    formats: dict[Node, int] = field(default_factory=dict)  # fixed point: the fractional bits of each result
+    parameters: list[Parameter] = field(default_factory=list)
+    blocks: dict[str, tuple[str, str]] = field(default_factory=dict)  # each module's class and summary, by dotted name
 
     def variable(self, name: str) -> Variable:
         return next(variable for variable in self.variables if variable.name == name)
@@ -131,6 +156,26 @@ def walk(block: Block) -> Iterator[Node]:
         yield node
         for inner in node.blocks:
             yield from walk(inner)
+
+
+def base_of(node: Node) -> Node:
+    """What a view is a view of."""
+    return base_of(node.args[0]) if node.op == "view" else node
+
+
+def lineage(call: Call | None) -> list[Call]:
+    """A call, its caller, and so on."""
+    return [call, *lineage(call.parent)] if call else []
+
+
+def moved(names: tuple[Name, ...], bits: int, is_rescaled: bool = False) -> tuple[Name, ...]:
+    """The names of the same value with so many more fractional bits."""
+    return tuple(Name(*name[:3], name.point + bits, is_rescaled) for name in names if name.point is not None)
+
+
+def summary(docstring: object) -> str:
+    """The first paragraph, on one line."""
+    return " ".join(docstring.split("\n\n")[0].split()) if isinstance(docstring, str) else ""
 
 
 def prune(block: Block, needed: set[Node]) -> None:

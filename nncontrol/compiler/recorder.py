@@ -16,14 +16,15 @@ from nncontrol.compiler.program import Block, Kind, Line, Node, Shape, TraceErro
 
 MAX_OPERATIONS = 50_000
 MAX_ELEMENTS = 2**22
-_MACHINERY = (str(Path(__file__).parent), str(Path(np.__file__).parent))
+_MACHINERY = (str(Path(__file__).parent), str(Path(np.__file__).parent), "<frozen")
+Watcher = Callable[[Node, FrameType | None], None]
 
 
 class Recorder:
-    def __init__(self, variables: Collection[Variable]) -> None:
-        self.variables = variables
+    def __init__(self, variables: Collection[Variable], watch: Watcher | None) -> None:
+        self.variables, self.watch = variables, watch
         self.block: Block = []
-        self.line: Line | None = None  # set while rewriting a program, whose lines are already known
+        self.origin: Node | None = None  # the operation being rewritten, whose line and call are already known
         self.visible: set[Node] = set()
         self.quotients: dict[Node, tuple[Any, Any]] = {}  # products that stand for a division by a constant
         self.refusal: TraceError | None = None
@@ -34,7 +35,13 @@ class Recorder:
         if not self.visible.issuperset(args):
             refuse("this value was made inside when(), repeat() or another call; keep it in declared state instead")
         low, high = interval or bounds(op, args, kind, detail)
-        node = Node(op, args, shape, kind, low, high, detail, self.line or calling_line())
+        if self.origin:
+            node = Node(op, args, shape, kind, low, high, detail, self.origin.line, self.origin.call)
+        else:
+            frame = user_frame(sys._getframe(1))
+            node = Node(op, args, shape, kind, low, high, detail, _line_of(frame))
+            if self.watch:
+                self.watch(node, frame)
         if len(shape) > 2:
             refuse(f"arrays have at most two dimensions, but this one has shape {shape}")
         if node.size > MAX_ELEMENTS:
@@ -46,13 +53,13 @@ class Recorder:
         return node
 
     def nested(self, body: Callable[..., object], arguments: Callable[[], list[Any]] = list) -> Block:
-        outer, line, self.block = self.block, self.line, []
+        outer, origin, self.block = self.block, self.origin, []
         cells = getattr(body, "__closure__", None) or ()
         before = [id(_contents(cell)) for cell in cells]
         body(*arguments())
         if before != [id(_contents(cell)) for cell in cells]:
             refuse("a nonlocal would be set whether or not this runs; carry the value out in scratch() or state()")
-        inner, self.block, self.line = self.block, outer, line
+        inner, self.block, self.origin = self.block, outer, origin
         self.visible.difference_update(inner)
         return inner
 
@@ -76,9 +83,9 @@ def recorder() -> Recorder:
 
 
 @contextmanager
-def recording(variables: Collection[Variable] = ()) -> Iterator[Block]:
+def recording(variables: Collection[Variable] = (), watch: Watcher | None = None) -> Iterator[Block]:
     """Trace whatever runs inside, into the block that is yielded."""
-    active = Recorder(variables)
+    active = Recorder(variables, watch)
     token = _current.set(active)
     try:
         yield active.block
@@ -89,10 +96,18 @@ def recording(variables: Collection[Variable] = ()) -> Iterator[Block]:
     prune(active.block, set())
 
 
-def calling_line() -> Line | None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith((*_MACHINERY, "<frozen")):
+def user_frame(frame: FrameType | None) -> FrameType | None:
+    """The nearest frame that is not the compiler's or NumPy's."""
+    while frame and frame.f_code.co_filename.startswith(_MACHINERY):
         frame = frame.f_back
+    return frame
+
+
+def calling_line() -> Line | None:
+    return _line_of(user_frame(sys._getframe(1)))
+
+
+def _line_of(frame: FrameType | None) -> Line | None:
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
@@ -103,7 +118,7 @@ def is_library(file: str) -> bool:
 
 def refuse(cause: str) -> Any:
     active = _current.get()
-    error = TraceError(cause, (active and active.line) or calling_line())
+    error = TraceError(cause, active.origin.line if active and active.origin else calling_line())
     if active:
         active.refusal = error
     raise error

@@ -1,6 +1,7 @@
 """Going through a program again: on NumPy arrays to evaluate it, or on traced values to rewrite it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,8 @@ from nncontrol.compiler.flow import repeat, when
 from nncontrol.compiler.intervals import round_shift
 from nncontrol.compiler.program import Block, Node, Program
 from nncontrol.compiler.recorder import is_tracing, recorder, recording
-from nncontrol.compiler.tables import INTERPOLATION_BITS, labelled
-from nncontrol.compiler.value import Value, constant, emit, viewed
+from nncontrol.compiler.tables import INTERPOLATION_BITS
+from nncontrol.compiler.value import Value, constant, emit, labelled, viewed
 
 Rule = Callable[[Node, list[Any]], Any]
 
@@ -20,18 +21,22 @@ def replay(block: Block, rule: Rule, results: dict[Node, Any]) -> None:
     """Give each operation, with the results for its operands, to `rule`."""
     for node in block:
         if is_tracing():
-            recorder().line = node.line
+            recorder().origin = node
         args = [results[arg] for arg in node.args]
         if node.op == "when":
             when(args[0], *(partial(replay, branch, rule, results) for branch in node.blocks))
         elif node.op == "repeat":
             repeat(int(node.blocks[0][0].high) + 1, partial(_replay_body, node.blocks[0], rule, results))
         else:
-            results[node] = rule(node, args)
+            results[node] = result = rule(node, args)
+            if node.names and type(result) is Value:
+                result.node.names += node.names
 
 
 def _replay_body(body: Block, rule: Rule, results: dict[Node, Any], index: Any) -> None:
     results[body[0]] = index
+    if type(index) is Value:
+        index.node.names = body[0].names
     replay(body[1:], rule, results)
 
 
@@ -55,7 +60,8 @@ def frozen(program: Program) -> Program:
             return labelled(constant(node.detail.value), node.detail.name)
         return unchanged(node, args)
 
-    return Program([variable for variable in program.variables if variable.role != "weights"], rewrite(program, rule))
+    kept = [variable for variable in program.variables if variable.role != "weights"]
+    return replace(program, variables=kept, functions=rewrite(program, rule))
 
 
 def evaluate(program: Program, function: str, memory: dict[str, np.ndarray]) -> None:
@@ -67,7 +73,8 @@ def evaluate(program: Program, function: str, memory: dict[str, np.ndarray]) -> 
         if node.op == "store":
             memory[node.detail.name][args[1] if args[1:] else ...] = args[0]
             return None
-        return np.array(memory[node.detail.name] if node.op == "load" else _apply(node, args), dtypes[node.kind])
+        result = memory[node.detail.name] if node.op == "load" else _apply(node, args)
+        return np.array(result, dtypes[node.kind]).reshape(node.shape)
 
     replay(program.functions[function], rule, {})
 

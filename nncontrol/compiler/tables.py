@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.compiler.program import Line
 from nncontrol.compiler.recorder import refuse
-from nncontrol.compiler.value import Value
 
 INTERPOLATION_BITS = 12  # between two entries of a fixed-point table
 SEGMENTS = (32, 64, 128, 256, 512, 1024)
@@ -15,15 +13,6 @@ WANTED_ERROR = 1e-4  # of the largest result; a smaller table is used when it is
 WORST_ERROR = 1e-2
 EXP_SPAN = 15.0
 TANH_DOMAIN = (-8.0, 7.999)  # beyond it, tanh is ±1 to within 3e-7
-
-
-class Label(Line):
-    """Stands for the line of a table that no line of source holds: `file` is the table's name."""
-
-
-def labelled(table: Value, name: str) -> Value:
-    table.node.line = Label(name, 0)
-    return table
 
 
 class Table(NamedTuple):

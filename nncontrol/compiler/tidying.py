@@ -12,6 +12,7 @@ from nncontrol.compiler.loops import (
     Statement,
     Storage,
     accesses,
+    bodies,
     flatten,
     known,
     touches,
@@ -28,14 +29,14 @@ def _arrays_to_numbers(body: list[Statement], uses: Counter[Storage], counters: 
     """An array whose every element is made and used up within one turn of a loop can be one number."""
     numbers: dict[Storage, Storage] = {}
     for statement in body:
-        if isinstance(statement, Branch):
-            numbers |= _arrays_to_numbers(statement.then + statement.otherwise, uses, counters)
-        elif isinstance(statement, Loop):
-            inside = counters | {statement.counter}
-            numbers |= _arrays_to_numbers(statement.body, uses, inside)
+        inside = counters | {statement.counter} if isinstance(statement, Loop) else counters
+        for inner in bodies(statement):
+            numbers |= _arrays_to_numbers(inner, uses, inside)
+        if isinstance(statement, Loop):
             for (storage, index), count in Counter(accesses(statement.body)).items():
                 moved_by = {counter for counter, _ in index.terms}
-                if storage.is_temporary and storage.size > 1 and count == uses[storage] and moved_by <= inside:
+                is_own = storage.is_temporary and not storage.is_argument
+                if is_own and storage.size > 1 and count == uses[storage] and moved_by <= inside:
                     numbers[storage] = replace(storage, shape=(), strides=())
     return numbers
 
@@ -47,7 +48,7 @@ def _copies(body: list[Statement]) -> dict[Storage, Storage]:
     for statement in assignments:
         if statement.value.op == "element":
             copy, original = statement.target.detail[0], statement.value.detail[0]
-            if writes[copy] == 1 and _is_local(copy) and _is_local(original):
+            if writes[copy] == 1 and _is_local(copy) and _is_local(original) and not copy.is_argument:
                 originals[copy] = originals.get(original, original)
     return originals
 
@@ -76,18 +77,31 @@ def _replace(body: list[Statement], numbers: dict[Storage, Storage]) -> None:
 def _with_rows(body: list[Statement]) -> list[Statement]:
     result: list[Statement] = []
     for statement in body:
-        if isinstance(statement, Branch):
-            statement.then, statement.otherwise = _with_rows(statement.then), _with_rows(statement.otherwise)
-        elif isinstance(statement, Loop):
-            statement.body = _with_rows(statement.body)
+        for inner in bodies(statement):
+            inner[:] = _with_rows(inner)
+        if isinstance(statement, Loop):
             if result and (dot := _dot(result[-1], statement)):
                 result[-1] = dot
                 continue
             statement = _momentum(statement) or statement
-        elif statement.value.op == "element" and statement.value.detail == statement.target.detail:
-            continue
+        elif isinstance(statement, Assign):
+            if _is_same(statement.value, statement.target):
+                continue
+            statement = _only_if(statement) or statement
         result.append(statement)
     return result
+
+
+def _is_same(expr: Expr, element: Expr) -> bool:
+    return expr.op == "element" and expr.detail == element.detail
+
+
+def _only_if(statement: Assign) -> Branch | None:
+    """`x = c ? y : x` as `if (c) x = y`."""
+    match statement.value:
+        case Expr("where", (condition, new, old)) if _is_same(old, statement.target) and not old.detail[1].terms:
+            return Branch(condition, [Assign(statement.target, new)], [])
+    return None
 
 
 def _dot(start: Statement, loop: Loop) -> Assign | None:
@@ -99,9 +113,7 @@ def _dot(start: Statement, loop: Loop) -> Assign | None:
         ) if total == target == earlier and _is_local(total.detail[0]):
             rows = [_row(element, loop.counter) for element in (a, b)]
             if rows[0] and rows[1] and (total.kind == "real" or _fits(total, 32) & _fits(a, 16) & _fits(b, 16)):
-                return Assign(
-                    total, Expr("dot", (rows[0], rows[1]), total.kind, total.low, total.high, loop.count), start.line
-                )
+                return Assign(total, Expr("dot", (rows[0], rows[1]), total.kind, total.low, total.high, loop.count))
     return None
 
 
@@ -109,15 +121,13 @@ def _momentum(loop: Loop) -> Assign | None:
     """A loop of `v = keep * v + gain * x` and `w = clip(w + v)` in float, as one operation on three rows."""
     match loop.body:
         case [
-            Assign(v, Expr("add", (Expr("multiply", (keep, old_v)), Expr("multiply", (gain, x))), "real"), line),
+            Assign(v, Expr("add", (Expr("multiply", (keep, old_v)), Expr("multiply", (gain, x))), "real")),
             Assign(w, Expr("clip", (Expr("add", moved), low, high))),
         ] if old_v == v and moved == (w, v) and x.op == gain.op == "element" and x.detail[0].values is None:
             rows = [row for element in (w, v, x) if (row := _row(element, loop.counter))]
             steady = known(keep) is not None and _is_local(gain.detail[0])
             if len({row.detail[0] for row in rows}) == 3 and steady and -(known(low) or 0) == known(high) != 0:
-                return Assign(
-                    rows[0], Expr("momentum", (*rows, keep, gain, high), "real", w.low, w.high, loop.count), line
-                )
+                return Assign(rows[0], Expr("momentum", (*rows, keep, gain, high), "real", w.low, w.high, loop.count))
     return None
 
 

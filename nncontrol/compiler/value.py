@@ -1,5 +1,6 @@
 """The stand-in for an array during a trace, and the primitive operations on it."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from nncontrol.compiler.callers import is_type_test, is_user
 from nncontrol.compiler.intervals import Interval
-from nncontrol.compiler.program import DTYPES, MATH, Array, Kind, Node, Shape, Variable
+from nncontrol.compiler.program import DTYPES, MATH, Array, Kind, Name, Node, Parameter, Shape, Variable
 from nncontrol.compiler.recorder import recorder, refuse
 
 # What each NumPy function does to traced values; nncontrol.compiler.operations fills it.
@@ -273,6 +274,20 @@ def constant(number: Any, interval: Interval | None = None, op: str = "constant"
     return emit(op, (), array.shape, kind, array, interval)
 
 
+def labelled(value: Value, text: str, parameter: Parameter | None = None) -> Value:
+    """A constant with the name that it has in the C: a table's, or what follows that of a parameter."""
+    value.node.names = (Name(parameter, text),)
+    return value
+
+
+def derived(number: Any, source: Value, text: str) -> Value:
+    """A constant worked out from another. If that is a parameter, this is named after it."""
+    name = next((name for name in source.node.names if isinstance(name.scope, Parameter)), None)
+    result = constant(number)
+    result.node.names = (name._replace(text=f"{name.text} {text}".strip()),) if name else ()
+    return result
+
+
 def lift(item: Array) -> Value:
     """`item` as a traced value: a number, an array, or a list that may hold traced values."""
     if isinstance(item, Value):
@@ -325,7 +340,8 @@ def view(value: Value, shape: Shape, axes: tuple[Axis, ...]) -> Value:
     if shape == value.shape and axes == tuple((0, 1, axis) for axis in range(len(shape))):
         return value.copy()
     if known(value) is not None:
-        return constant(viewed(known(value), shape, axes))
+        part = " ".join(str(start) for start, _, _ in axes) if math.prod(shape) < value.size else ""
+        return derived(viewed(known(value), shape, axes), value, part)
     return emit("view", (value,), shape, value.kind, axes)
 
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from nncontrol.compiler.c_printer import storage_type
+from nncontrol.compiler.c_expressions import storage_type
 from nncontrol.compiler.loops import Lowered, Storage, touches
 from nncontrol.compiler.lowering import lower
 from nncontrol.compiler.program import Program, Role, Variable
@@ -72,15 +72,14 @@ class Design:
 
     @cached_property
     def held(self) -> list[Variable]:
-        """What the caller's struct keeps, smallest first: short instructions reach only its first bytes."""
+        """What the caller's struct keeps."""
         touched = {storage for body in self.lowered.functions.values() for storage in touches(body)}
-        kept = [
+        return [
             variable
             for variable, storage in self.lowered.variables.items()
             if variable.name not in PORTS[self.main] and variable.role != "scratch"
             if storage in touched or (variable.role == "weights" and self.main != "forward")
         ]
-        return sorted(kept, key=lambda variable: self.argument(variable.name).size)
 
     def of_role(self, *roles: Role) -> list[Variable]:
         return [variable for variable in self.held if variable.role in roles]

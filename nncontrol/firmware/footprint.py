@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from nncontrol.compiler.c_printer import storage_type
+from nncontrol.compiler.c_expressions import storage_type
 from nncontrol.compiler.loops import Storage, accesses, touches
 from nncontrol.errors import InputError
 from nncontrol.firmware.checkpoint import block_bytes

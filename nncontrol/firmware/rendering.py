@@ -5,8 +5,7 @@ from typing import Any
 
 import jinja2
 
-from nncontrol.compiler.c_names import comment
-from nncontrol.compiler.c_printer import initialiser, number
+from nncontrol.compiler.c_layout import comment, initialiser, number
 from nncontrol.firmware.interface import Function
 
 

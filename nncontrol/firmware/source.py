@@ -1,17 +1,23 @@
 """Writes a design's header and source file."""
 
+import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nncontrol.blocks.status import Status
-from nncontrol.compiler.c_names import comment, identifier, unique
-from nncontrol.compiler.c_printer import CPrinter, describe, initialiser, number
+from nncontrol.compiler.c_layout import comment, fitted, initialiser, number
+from nncontrol.compiler.c_names import identifier, unique
+from nncontrol.compiler.c_printer import CPrinter
+from nncontrol.compiler.c_scope import Places, Scope
+from nncontrol.compiler.c_structs import Struct, describe
 from nncontrol.compiler.loops import touches
 from nncontrol.compiler.program import Role, Variable
+from nncontrol.compiler.splitting import LONGEST
 from nncontrol.firmware import checkpoint
 from nncontrol.firmware.design import PORTS, Design
 from nncontrol.firmware.interface import dtype
@@ -47,58 +53,73 @@ class Source:
     def __init__(self, design: Design) -> None:
         self.design, self.prefix = design, design.name
         self.state = "c" if design.main == "step" else "n"
-        taken = set(RESERVED)
-        self.members = {v: unique(identifier(re.sub(r"^law\.(?!\d)", "", v.name)), taken) for v in design.held}
-        self.printer = CPrinter(design.lowered, self.prefix, {})
+        self.printer = CPrinter(design.lowered, self.prefix)
+        self.structs = self.printer.structs
+        self.roots = {
+            "weights": self._hold(Struct("weights", f"{self.prefix}_weights_t"), "weights"),
+            "sample": self._hold(Struct("sample", f"{self.prefix}_sample_t"), "sample"),
+            "state": self._hold(Struct("", f"{self.prefix}_t", taken=set(RESERVED)), "state", "output"),
+        }
         self.tables: list[str] = []
+        self.table_names: set[str] = set()
 
     def files(self) -> dict[str, str]:
-        design = self.design
+        design, own = self.design, (f"{self.prefix}_t *{self.state}", self.state)
         copied: tuple[Role, ...] = ("weights", "sample") if design.learning.length else ()
         afresh = design.learners_own if design.weights else []
+        initial = [variable for variable in design.held if variable not in afresh and self._needs_setting(variable)]
         values: dict[str, Any] = {
             "design": design,
             "learning": design.learning,
             "functions": design.functions,
             "c": self.state,
-            "members": self.members,
-            "declare": self._declare,
+            "members": {variable: self._member(variable) for variable in design.held},
+            "typedefs": self.structs.typedefs,
+            "structs": self.roots,
             "channels": list(self._channels()),
             "checkpoint": checkpoint,
             "statuses": Status,
             "bodies": {function: self._body(function) for function in design.lowered.functions},
-            "initial": [self._initialise(v) for v in design.held if v not in afresh and self._needs_setting(v)],
-            "afresh": list(map(self._initialise, afresh)),
-            "copies": {role: list(map(self._copy, design.of_role(role))) for role in copied},
-            "arrays": [(self.members[design.program.variable(f.name)], f, math.prod(f.shape)) for f in design.weights],
+            "initial": self._in_parts("init", *own, list(map(self._initialise, initial))),
+            "afresh": self._in_parts("begin_learning", *own, list(map(self._initialise, afresh))),
+            "copies": {role: self._copies(role) for role in copied},
+            "arrays": [(self._member(design.program.variable(f.name)), f, math.prod(f.shape)) for f in design.weights],
         }
         values["preamble"] = "\n\n".join(filter(None, [self.printer.preamble(), *self.tables]))
+        values["parameters"] = list(self.printer.constants.definitions())
         templates = {"h": "header.h", "c": "source.c"}
-        return {f"src/{self.prefix}.{end}": render(name, self.prefix, **values) for end, name in templates.items()}
+        return {
+            f"src/{self.prefix}.{end}": fitted(render(name, self.prefix, **values)) for end, name in templates.items()
+        }
 
-    def _declare(self, variable: Variable) -> str:
-        held, note = self.design.argument(variable.name), describe(self.design.storages[variable.name])
-        length = f"[{held.count}]" if held.count > 1 else ""
-        return f"{held.type} {self.members[variable]}{length};" + (f" {comment(note)}" if note else "")
+    def _hold(self, root: Struct, *roles: Role) -> Struct:
+        return self.structs.hold(root, (self.design.storages[each.name] for each in self.design.of_role(*roles)))
 
-    def _place(self, variable: Variable, function: str) -> str:
-        learning, holder = self.design.learning, f"{self.state}->"
-        if variable.role == "weights" and learning.swaps_weights:
-            holder = f"{holder}weights[0]." if function == "init" else "weights->"
-        elif variable.role == "sample" and learning.length and function == "learn":
-            holder = "sample->"
-        elif variable.role in ("weights", "sample"):
-            holder += f"{variable.role}."
-        return holder + self.members[variable]
+    def _member(self, variable: Variable) -> str:
+        """The way to a variable from the outermost struct of its kind."""
+        storage = self.design.storages[variable.name]
+        return self.structs.route(self.structs.holders[storage].lineage[0], storage)
+
+    def _addresses(self, function: str) -> Places:
+        learning, state = self.design.learning, self.state
+        swapped = f"&{state}->weights[0]" if function == "init" else "weights"
+        return {
+            self.roots["state"]: state,
+            self.roots["weights"]: swapped if learning.swaps_weights else f"&{state}->weights",
+            self.roots["sample"]: "sample" if learning.length and function == "learn" else f"&{state}->sample",
+        }
 
     def _body(self, function: str) -> str:
-        storages = self.design.storages
-        places = {storages[variable.name]: self._place(variable, function) for variable in self.design.held}
+        storages, holders = self.design.storages, self.structs.holders
+        places = {
+            each: text for each, text in self._addresses(function).items() if isinstance(each, Struct) and each.members
+        }
         for port in PORTS.get(function, ()):
             places[storages[port]] = port if storages[port].size > 1 else f"{port}[0]"
         touched = set(touches(self.design.lowered.functions[function]))
-        pointers = {storage: re.split(r"\W", place)[0] for storage, place in places.items()}
-        unused = set(pointers.values()) - {pointer for storage, pointer in pointers.items() if storage in touched}
+        touched = {holders[each].lineage[0] if each in holders else each for each in touched}
+        pointers = {each: re.findall(r"\w+", place)[0] for each, place in places.items()}
+        unused = set(pointers.values()) - {pointer for each, pointer in pointers.items() if each in touched}
         return "".join(f"    (void){pointer};\n" for pointer in sorted(unused)) + self.printer.body(function, places)
 
     def _needs_setting(self, variable: Variable) -> bool:
@@ -106,26 +127,41 @@ class Source:
         return any(variable.value.astype(dtype(self.design.argument(variable.name).type)).tobytes())
 
     def _initialise(self, variable: Variable) -> str:
-        held, place = self.design.argument(variable.name), self._place(variable, "init")
+        held, storage = self.design.argument(variable.name), self.design.storages[variable.name]
         values = variable.value.astype(dtype(held.type))
-        value = number(values.flat[0].item())
+        first = values.flat[0].item()
+        value = self.printer.constants.real(first, variable.point) if first and variable.point else number(first)
         if len(np.unique(values)) > 1:
-            table, helpers = f"{self.prefix}_initial_{self.members[variable]}", self.printer.helpers
-            note = comment(f"{variable.name}: {describe(self.design.storages[variable.name]) or 'float'}")
+            helpers = self.printer.helpers
+            table = f"{self.prefix}_{unique([identifier(f'initial {self._member(variable)}')], self.table_names)}"
             declaration = f"static const {held.type} {table}[{held.count}] {helpers.macro('rom')}"
-            self.tables.append(f"{note}\n{declaration} = {initialiser(values)};")
+            self.tables.append(f"{comment(describe(storage) or 'float')}\n{declaration} = {initialiser(values)};")
             value = f"({held.type}){helpers.read(held.type, f'{table}[i]')}"
-        return self._fill(variable, place, value)
+        return self._fill(variable, Scope(self.structs, None, self._addresses("init"), Counter())[storage], value)
 
-    def _copy(self, variable: Variable) -> str:
-        member = self.members[variable]
-        return self._fill(variable, f"to->{member}", f"from->{member}" + "[i]" * (variable.value.size > 1))
+    def _copies(self, role: Role) -> list[str]:
+        members = {variable: self._member(variable) for variable in self.design.of_role(role)}
+        lines = [self._fill(v, f"to->{m}", f"from->{m}" + "[i]" * (v.value.size > 1)) for v, m in members.items()]
+        struct = self.roots[role].type
+        return self._in_parts(f"copy_{role}", f"{struct} *to, const {struct} *from", "to, from", lines)
 
     def _fill(self, variable: Variable, place: str, value: str) -> str:
         if variable.value.size == 1:
             return f"{place} = {value};"
-        guard = self.printer.helpers.macro("no_memcpy")
-        return f"for (size_t i = 0; i < {variable.value.size}; i++) {{ {place}[i] = {value}; {guard}; }}"
+        body = f"        {place}[i] = {value};\n        {self.printer.helpers.macro('no_memcpy')};"
+        return f"for (size_t i = 0; i < {variable.value.size}; i++) {{\n{body}\n    }}"
+
+    def _in_parts(self, name: str, parameters: str, arguments: str, statements: list[str]) -> list[str]:
+        """The statements of a function or, if they are too many, calls of functions that share them out."""
+        ends = list(itertools.accumulate(fitted(f"    {each}").count("\n") + 1 for each in statements))
+        if not ends or ends[-1] <= LONGEST:
+            return statements
+        calls = []
+        for part, run in itertools.groupby(zip(statements, ends, strict=True), lambda pair: pair[1] // LONGEST + 1):
+            body = "".join(f"    {statement}\n" for statement, _ in run)
+            self.tables.append(f"static void {self.prefix}_{name}_part{part}({parameters}) {{\n{body}}}")
+            calls.append(f"{self.prefix}_{name}_part{part}({arguments});")
+        return calls
 
     def _channels(self) -> Iterator[Channel]:
         for port, scales in self.design.scales.items():

@@ -47,13 +47,18 @@
 #endif
 {% endblock %}
 
-{% block one_copy %}
-/* Hides a counter from the compiler, which would otherwise write out a long loop of two turns twice. */
-#if {{P}}_GNU
-#define {{P}}_ONE_COPY(counter) __asm__("" : "+r"(counter))
+{% block function %}
+/* A small core has few registers, and its short instructions reach only the first bytes of a struct. */
+#if {{P}}_SMALL_CORE && defined(__thumb__)
+#define {{P}}_FUNCTION static __attribute__((noinline, cold))
 #else
-#define {{P}}_ONE_COPY(counter) (void)0
+#define {{P}}_FUNCTION static
 #endif
+{% endblock %}
+
+{% block q %}
+/* The real constant x in Qn. It is written only where every compiler gives the same integer. */
+#define {{P}}_Q(x, n) ((int32_t)((x) * (1LL << (n)) + ((x) < 0 ? -0.5 : 0.5)))
 {% endblock %}
 
 {% block rom %}
@@ -100,6 +105,11 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 
 {% block limit %}
 /* x, held within +-bound. */
+{{P}}_HELPER int32_t {{name}}(int32_t x, int32_t bound) { return x > bound ? bound : x < -bound ? -bound : x; }
+{% endblock %}
+
+{% block limitf %}
+/* x, held within +-bound. */
 {{P}}_INLINE float {{name}}(float x, float bound)
 {
 #if {{P}}_GNU
@@ -115,7 +125,7 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 }
 {% endblock %}
 
-{% block saturate %}
+{% block saturate_to %}
 /* x, held within the range of a signed integer of so many bits. */
 #if {{P}}_GNU && defined(__ARM_FEATURE_SAT)
 #define {{name}}(x, bits) __extension__({ /* older GCC has no built-in for it */ \
@@ -136,15 +146,23 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 #endif
 {% endblock %}
 
-{% block hold %}
-/* x, held within the range of a 32-bit variable: saturation as a call, for where flash matters more than time. */
-{{P}}_HELPER int32_t {{name}}(int32_t x) { return {{p}}_saturate(x, 30); }
+{% block saturate %}
+/* x, held within the full scale of a 32-bit variable. */
+{{P}}_HELPER int32_t {{name}}(int32_t x)
+{
+    const int32_t full_scale = (int32_t)1 << 29;
+    if ((int32_t)((uint32_t)x << 2) >> 2 == x) return x;
+    return x < 0 ? -full_scale : full_scale;
+}
 {% endblock %}
 
 {% block round %}
 /* x / 2^bits to nearest, with ties going up. Each caller's x leaves room for the half. */
 {{P}}_INLINE int32_t {{name}}(int32_t x, int bits)
 {
+#if {{P}}_SMALL_CORE && defined(__thumb__)
+    if (bits > 8) return ((x >> (bits - 1)) + 1) >> 1; /* a larger half would need a register */
+#endif
     x += (int32_t)1 << (bits - 1);
 #if {{P}}_GNU && defined(__AVR__)
     x >>= bits & 24; /* whole bytes only move; the rest goes a bit at a time */
@@ -199,6 +217,24 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 {
     return bits > 32 ? {{name}}_high(a, b, bits - 33) : {{name}}_low(a, b, bits - 1);
 }
+#endif
+{% endblock %}
+
+{% block multiply_short %}
+/* The same for a b within +-2^15, which takes two short products and no 64 bits. */
+#if {{P}}_SMALL_CORE
+#ifdef __AVR__
+{{P}}_SHARED int32_t {{name}}(int32_t a, int32_t b, uint8_t bits)
+#else
+{{P}}_INLINE int32_t {{name}}(int32_t a, int32_t b, int bits)
+#endif
+{
+    const int32_t high = (a >> 16) * b, low = (int32_t)(uint16_t)a * b;
+    if (bits > 16) return (((high + (low >> 16)) >> (bits - 17)) + 1) >> 1;
+    return (int32_t)(((uint32_t)high << (16 - bits)) + (uint32_t)(((low >> (bits - 1)) + 1) >> 1));
+}
+#else
+#define {{name}} {{p}}_multiply
 #endif
 {% endblock %}
 
@@ -329,13 +365,13 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
             : [keep] "t"(keep), [gain] "t"(gain), [top] "r"(bound_bits << 1)
             : "s8", "s9", "s10", "s11", "s12", "s13", "s14", "s15", "cc", "memory");
         if (__builtin_expect(beyond != 0, 0)) {
-            {{P}}_UNROLL(1) for (int i = -4; i < 0; i++) w[i] = {{p}}_limit(w[i], bound);
+            {{P}}_UNROLL(1) for (int i = -4; i < 0; i++) w[i] = {{p}}_limitf(w[i], bound);
         }
     }
 #endif
     {{P}}_UNROLL(3) for (int i = 0; i < count; i++) {
         v[i] = keep * v[i] + gain * x[i];
-        w[i] = {{p}}_limit(w[i] + v[i], bound);
+        w[i] = {{p}}_limitf(w[i] + v[i], bound);
     }
 }
 {% endblock %}

@@ -1,0 +1,72 @@
+"""Prints constants so that they can be read: a parameter as a macro, and any other number with its real value."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from nncontrol.compiler.c_helpers import Helpers
+from nncontrol.compiler.c_layout import comment, number, trailing
+from nncontrol.compiler.c_names import global_name, path, remark, unique, with_point
+from nncontrol.compiler.program import Node, Parameter, Program
+
+DIGITS = 6  # of a real value
+
+
+class Constants:
+    def __init__(self, program: Program, helpers: Helpers) -> None:
+        self.helpers, self.prefix = helpers, helpers.prefix.upper()
+        alike: dict[str, list[Parameter]] = defaultdict(list)
+        for parameter in program.parameters:
+            block, _, attribute = parameter.name.rpartition(".")
+            alike[global_name(program.blocks[block][0], attribute)].append(parameter)
+        self.stems: dict[Parameter, str] = {}
+        stems: set[str] = set()
+        for stem, group in alike.items():  # blocks of one class that agree have one name, so that they can share code
+            if len({(each.value.tobytes(), each.physical) for each in group}) == 1:
+                self.stems |= dict.fromkeys(group, unique([stem], stems))
+            else:
+                self.stems |= {each: unique([global_name(*path(program, each.name))], stems) for each in group}
+        self.macros: dict[str, dict[tuple[str, str, int | None], str]] = defaultdict(dict)
+        self.taken: set[str] = set()
+
+    def number(self, value: float, node: Node | None) -> str:
+        if node and node.point and value:
+            return self.macro(number(value), node) or self.real(int(value), node.point)
+        return self.macro(number(value), node) or number(value)
+
+    def real(self, counts: int, point: int) -> str:
+        """As a real number if every C compiler will make `counts` of it, even one whose double has 32 bits."""
+        exact = math.ldexp(counts, -point)
+        if 0 < point < 63 and abs(counts) <= 2**30:
+            decimals = [float(f"{exact:.{digits}g}") for digits in range(1, DIGITS + 1)]
+            for decimal in [exact] if exact in decimals else decimals:
+                half = math.copysign(0.5, decimal)
+                if all(int(real(decimal) * real(2**point) + real(half)) == counts for real in (float, np.float32)):
+                    return f"{self.helpers.macro('q')}({decimal:g}, {point})"
+        return f"{number(counts)} /* {exact:.{DIGITS}g} */"
+
+    def macro(self, text: str, node: Node | None) -> str | None:
+        """The macro that stands for `text`, if `node` is a parameter or is made from one."""
+        for name in node.names if node else ():
+            if isinstance(name.scope, Parameter) and name.scope in self.stems:
+                macros, key = self.macros[self.stems[name.scope]], (text, name.text, name.point)
+                if key not in macros:
+                    stem = global_name(self.stems[name.scope], name.text)
+                    macros[key] = f"{self.prefix}_{unique([stem, with_point(stem, name)], self.taken).upper()}"
+                return macros[key]
+        return None
+
+    def definitions(self) -> Iterator[str]:
+        """The parameters, for the header."""
+        for stem, parameter in {stem: each for each, stem in self.stems.items()}.items():
+            value = ", ".join(f"{real:.{DIGITS}g}" for real in parameter.value.flat[:DIGITS])
+            value += ", ..." * (parameter.value.size > DIGITS)
+            meaning = "; ".join(filter(None, [remark(parameter.line), parameter.physical]))
+            if not self.macros[stem]:
+                yield comment(f"{self.prefix}_{stem.upper()} is {value}, worked into the code: {meaning}".strip(": "))
+            for (text, part, point), macro in self.macros[stem].items():
+                note = f"{'made from ' * bool(part)}{value}{f' in Q{point}' * (point is not None)}"
+                body = f"({text})" if text.startswith("-") else text.replace("\n", " \\\n")
+                yield f"#define {macro} {body}{trailing(note, meaning)}"

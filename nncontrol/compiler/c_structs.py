@@ -1,0 +1,110 @@
+"""Nested structs that mirror the blocks of a program."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from nncontrol.compiler.c_expressions import storage_type
+from nncontrol.compiler.c_helpers import width
+from nncontrol.compiler.c_layout import comment, trailing
+from nncontrol.compiler.c_names import identifier, path, remark, unique
+from nncontrol.compiler.loops import Storage
+from nncontrol.compiler.program import Program
+
+
+@dataclass(eq=False)
+class Struct:
+    """One block's variables of one kind, and the structs of the blocks in it."""
+
+    kind: str  # weights, sample, or none for the state
+    type: str = ""
+    block: str = ""
+    parent: "Struct | None" = None
+    members: dict["Storage | Struct", str] = field(default_factory=dict)
+    taken: set[str] = field(default_factory=set)
+
+    @property
+    def lineage(self) -> list["Struct"]:
+        """From the outermost struct to this one."""
+        return [*self.parent.lineage, self] if self.parent else [self]
+
+    @property
+    def size(self) -> int:
+        return sum(map(size_of, self.members))
+
+    def declarations(self) -> list[tuple[int, str]]:
+        """Each member's size and line, smallest first: short instructions reach only a struct's first bytes."""
+        return [(size_of(each), _declaration(each, self.members[each])) for each in sorted(self.members, key=size_of)]
+
+
+class Structs:
+    def __init__(self, program: Program, prefix: str) -> None:
+        self.program, self.prefix = program, prefix
+        self.holders: dict[Storage | Struct, Struct] = {}
+        self.types: dict[tuple[str, ...], str] = {}  # by class and text
+        self.typedefs: list[str] = []
+
+    def hold(self, root: Struct, storages: Iterable[Storage]) -> Struct:
+        """Put variables in `root`, and define the types of the structs inside it."""
+        inner = {"": root}
+        for storage in storages:
+            name, holder = storage.variable.name if storage.variable else "", root
+            for block in (block for block in self.program.blocks if name.startswith(f"{block}.")):
+                if block not in inner:
+                    inner[block] = Struct(root.kind, "", block, holder)
+                    self._add(holder, inner[block], block)
+                holder = inner[block]
+            self._add(holder, storage, name)
+        for struct in _inner_first(root):
+            struct.type = struct.type or self._define(struct)
+        return root
+
+    def route(self, start: Struct, member: Storage | Struct) -> str:
+        """The members that lead from a struct to something inside it."""
+        holder = self.holders[member]
+        return ("" if holder is start else self.route(start, holder) + ".") + holder.members[member]
+
+    def _add(self, holder: Struct, member: Storage | Struct, dotted: str) -> None:
+        name = path(self.program, dotted)[-1]
+        holder.members[member], self.holders[member] = unique([name, f"own_{name}"], holder.taken), holder
+
+    def _define(self, struct: Struct) -> str:
+        owner, summary = self.program.blocks[struct.block]
+        lines = [f"    {line}" for _, line in struct.declarations()]
+        if (owner, struct.kind, *lines) not in self.types:
+            route = path(self.program, struct.block)
+            names = [identifier(" ".join([*words, struct.kind])) for words in ([owner], route[-2:], route)]
+            name = self.types[owner, struct.kind, *lines] = unique(
+                names, {"weights", "sample", "word", *self.types.values()}
+            )
+            about = f"The {struct.kind} of a {owner}." if struct.kind else summary or f"The state of a {owner}."
+            self.typedefs.append("\n".join([comment(about), "typedef struct {", *lines, f"}} {self.prefix}_{name}_t;"]))
+        return f"{self.prefix}_{self.types[owner, struct.kind, *lines]}_t"
+
+
+def size_of(member: Storage | Struct) -> int:
+    """In bytes, without padding."""
+    if isinstance(member, Struct):
+        return member.size
+    return member.size * int(width(storage_type(member)).replace("f", "32")) // 8
+
+
+def describe(storage: Storage, point: int | None = None) -> str:
+    """A storage's shape and format, for a comment."""
+    notes = [" x ".join(map(str, storage.shape))] if len(storage.shape) > 1 and storage.size > 1 else []
+    if (point := storage.point if point is None else point) is not None:
+        notes.append(f"Q{point}, within +-{max(-storage.low, storage.high) * 2.0**-point:.3g}")
+    return ", ".join(notes)
+
+
+def _declaration(member: Storage | Struct, name: str) -> str:
+    if isinstance(member, Struct):
+        return f"{member.type} {name};"
+    note = trailing(describe(member), remark(member.variable.line if member.variable else None))
+    return f"{storage_type(member)} {name}{f'[{member.size}]' * (member.size > 1)};{note}"
+
+
+def _inner_first(struct: Struct) -> Iterator[Struct]:
+    for member in struct.members:
+        if isinstance(member, Struct):
+            yield from _inner_first(member)
+    yield struct
