@@ -157,7 +157,9 @@ def touches(body: list[Statement]) -> Iterator[Storage]:
 
 
 def writes(body: list[Statement]) -> set[Storage]:
-    return {statement.target.detail[0] for statement in flatten(body) if isinstance(statement, Assign)}
+    assignments = [statement for statement in flatten(body) if isinstance(statement, Assign)]
+    velocities = [each.value.args[1] for each in assignments if each.value.op == "momentum"]
+    return {element.detail[0] for element in (*(each.target for each in assignments), *velocities)}
 
 
 def unrolled_turns(loop: Loop, is_hot: bool) -> int:
