@@ -111,6 +111,8 @@ class Expressions:
                 return self._call(use("multiply"), *a.args, expr.detail)
             case "round_shift" if not is_long(a) and expr.detail < 31 and a.high + 2 ** (expr.detail - 1) < 2**31:
                 return self._call(use("round"), a, expr.detail)
+            case "right_shift" if not is_long(a) and 8 < expr.detail < 31:
+                return self._call(use("truncate"), a, expr.detail)
             case "floor_divide" if is_long(a) and not is_long(expr) and not is_long(expr.args[1]):
                 return self._call(use("divide"), *expr.args)
             case "clip" if (high := known(expr.args[2])) is not None and high > 0:

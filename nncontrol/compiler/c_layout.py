@@ -29,7 +29,7 @@ def number(value: float) -> str:
     if isinstance(value, float):
         if not abs(value) <= np.finfo(np.float32).max:
             raise TraceError(f"the constant {value} does not fit a float")
-        return f"{np.float32(value)}f"
+        return f"{np.float32(value)!s}f"
     return "INT32_MIN" if value == -(2**31) else str(int(value))
 
 

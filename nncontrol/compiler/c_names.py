@@ -76,11 +76,14 @@ def remark(line: Line | None) -> str:
 def local_names(storage: Storage, function: Call | None) -> list[Name]:
     """What a function might call a local, with the best first."""
     if storage.variable or not storage.node:
-        return [Name(None, storage.variable.name.split(".")[-1] if storage.variable else "value", 0, storage.point)]
+        text = storage.variable.name.split(".")[-1] if storage.variable else "value"
+        return [Name(None, each, 0, storage.point) for each in (text, f"new_{text}")]
     names = [name for name in storage.node.names if name.text]
     names.sort(key=lambda name: (name.scope is not function, name.is_rescaled))
     is_rescaled = storage.node.op in ("round_shift", "right_shift") and not storage.is_argument
-    return [*names, Name(None, _description(storage.node), 0, storage.point, is_rescaled)]
+    names = names or [Name(None, _description(storage.node), 0, storage.point, is_rescaled)]
+    elements = [name._replace(text=f"{name.text}_i") for name in names if storage.size < storage.node.size]
+    return [names[0], *elements[:1], *names[1:]]
 
 
 def _description(node: Node) -> str:

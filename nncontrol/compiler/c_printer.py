@@ -27,6 +27,7 @@ from nncontrol.compiler.loops import (
     unrolled_turns,
     writes,
 )
+from nncontrol.compiler.program import Call
 from nncontrol.compiler.splitting import split
 
 HOT = 4  # code that runs this many times in a call is printed for speed, and the rest for size
@@ -34,10 +35,10 @@ INDENT = "    "
 
 
 class CPrinter:
-    """What the functions of one file share."""
+    """What the functions of one file share. With `is_compact`, a small core builds them for size."""
 
-    def __init__(self, lowered: Lowered, prefix: str) -> None:
-        self.lowered, self.program, self.prefix = lowered, lowered.program, prefix
+    def __init__(self, lowered: Lowered, prefix: str, is_compact: bool = False) -> None:
+        self.lowered, self.program, self.prefix, self.is_compact = lowered, lowered.program, prefix, is_compact
         self.helpers = Helpers(prefix, self.program.arithmetic != "fixed")
         self.constants, self.structs = Constants(self.program, self.helpers), Structs(self.program, prefix)
         self.names: dict[Storage | str, str] = {}  # of each table, and of each function by what it does
@@ -71,23 +72,25 @@ class CPrinter:
             self.definitions[name] = f"{trailing(describe(storage))}\n{declaration}".strip()
         return self.names[storage]
 
-    def define(self, routine: Subroutine, about: list[str], result: str, rest: str, own: set[str]) -> str:
-        """The name of a function, of which `rest` is what follows the name and `own` the locals."""
+    def define(self, routine: Subroutine, inner: Scope, heading: str, result: str, rest: str) -> str:
+        """The name of a function, of which `rest` is what follows the name. One copy serves all that do the same."""
+        own = {text.lstrip("*") for text in inner.places.values()}
         words = re.findall(r"(?:\.|->)?\w+|\S", re.sub(r"/\*.*?\*/", "", rest, flags=re.DOTALL))
         numbers = {word: f"#{i}" for i, word in enumerate(dict.fromkeys(words)) if word in own}
         key = " ".join([result, *(numbers.get(word, word) for word in words)])
         if key not in self.names:
-            call = routine.call
-            block, verb = (call.block, call.function.replace("__call__", "output")) if call else ("", self.function)
-            owner, route = (call and call.owner) or self.program.blocks[block][0], path(self.program, block)
-            stems = [[owner, verb], [owner, verb, "in", self.function], [*route[-2:], verb], [*route, verb]]
-            stems = stems[:2] if not route else stems if self._is_alone(block) else [stems[0], *stems[2:]]
+            call, block = routine.call, _block(routine.call)
+            verb = call.function.replace("__call__", "output") if call else self.function
+            kinds = [each.stem for each in inner.places if isinstance(each, Struct) and each.block == block]
+            owner = (call and call.owner) or self.program.blocks[block][0]
+            owner = kinds[0] if kinds and block and owner == self.program.blocks[block][0] else owner
+            route = [] if self.is_alone(block) else path(self.program, block)
+            stems = [[owner, verb], [*route, verb] if route else [owner, verb, "in", self.function]]
             name = self.names[key] = self._name([[*stem, routine.part] for stem in stems])
-            heading = "".join(f"{comment(text)}\n" for text in about if text)
-            self.definitions[name] = f"{heading}{self.helpers.macro('function')} {result} {name}{rest}"
+            self.definitions[name] = f"{heading} {result} {name}{rest}"
         return self.names[key]
 
-    def _is_alone(self, block: str) -> bool:
+    def is_alone(self, block: str) -> bool:
         """Whether no other block is of its class."""
         return list(self.program.blocks.values()).count(self.program.blocks[block]) == 1
 
@@ -150,7 +153,8 @@ class Function:
         """The new locals that a loop, a branch or a call leaves for later statements."""
         inside = Counter(touches([statement]))
         new = (each for each in inside if self._is_local(each) and each not in self.scope.places and not each.name)
-        return [storage for storage in new if inside[storage] < self.scope.uses[storage]]
+        results = statement.results if isinstance(statement, Subroutine) else []
+        return [storage for storage in new if inside[storage] < self.scope.uses[storage] or storage in results]
 
     def _declare(self, storages: list[Storage], indent: str) -> Iterator[str]:
         for storage in storages:
@@ -180,7 +184,7 @@ class Function:
 
     def _define(self, storage: Storage, value: str, statement: Statement, indent: str) -> str:
         self.scope.left.subtract(touches([statement]))
-        declaration, note = self.scope.name(storage, may_reuse=True)
+        declaration, note = self.scope.name(storage, may_reuse=not value.isidentifier())
         return f"{indent}{declaration} = {value};{trailing(note)}"
 
     def _call(self, routine: Subroutine, lasting: list[Storage], indent: str, turns: int) -> Iterator[str]:
@@ -188,10 +192,15 @@ class Function:
         result = next((storage for storage in reversed(lasting) if storage.size == 1), None)
         yield from self._declare([storage for storage in lasting if storage is not result], indent)
         uses, written = Counter(touches(routine.body)), writes(routine.body)
-        inner = Scope(self.printer.structs, routine.call, {}, uses + Counter([result] * (result is not None)))
-        parameters = dict(self._pointers(routine, inner))
+        inner = Scope(self.printer.structs, routine.call, {}, uses + Counter(lasting))
+        held = [storage for storage in uses if storage in self.printer.structs.holders]
+        if len(held) == 1 and not self.printer.is_alone(_block(routine.call)):
+            held = []  # it takes the variable itself, and so serves blocks whose structs differ
+        held = [storage for storage in held if storage not in self.scope.places]
+        parameters = dict(self._pointers(routine, held, inner))
         handed = {each.target.detail[0]: each.value for each in routine.arguments}
-        shared = [storage for storage in uses if storage in self.scope.places and storage not in handed]
+        shared = [each for each in uses if each in self.scope.places or each in self.printer.structs.holders]
+        shared = [each for each in shared if each not in handed and each not in held]
         given = sorted([*handed, *shared], key=lambda each: (each in written, inner.order(each)))
         for storage in given:
             declaration = inner.name(storage)[0]
@@ -213,16 +222,18 @@ class Function:
         formats = [f"{name} in Q{inner.points[each]}" for name, each in named.items() if inner.points[each]]
         about = [routine.call.summary if routine.call and not routine.part else "", ", ".join(formats)]
         rest = "\n".join([f"({', '.join(parameters) or 'void'}) {{", *lines, "}"])
-        own = {text.lstrip("*") for text in inner.places.values()}
-        name = self.printer.define(routine, about, local_type(result) if result else "void", rest, own)
+        is_apart = self.printer.is_compact and (turns > 1 or _block(routine.call) != _block(self.scope.call))
+        static = self.helpers.macro("function") if is_apart else "static"
+        heading = "\n".join([*map(comment, filter(None, about)), static])
+        name = self.printer.define(routine, inner, heading, local_type(result) if result else "void", rest)
         text = f"{name}({', '.join(parameters.values())})"
         yield self._define(result, text, routine, indent) if result else f"{indent}{text};"
 
-    def _pointers(self, routine: Subroutine, inner: Scope) -> Iterator[tuple[str, str]]:
+    def _pointers(self, routine: Subroutine, held: list[Storage], inner: Scope) -> Iterator[tuple[str, str]]:
         """To its block's own structs, and to the smallest that hold whatever else it needs."""
-        holders, block = self.printer.structs.holders, routine.call.block if routine.call else ""
+        holders, block = self.printer.structs.holders, _block(routine.call)
         groups: dict[tuple[Struct, bool], list[Storage]] = defaultdict(list)
-        for storage in (storage for storage in touches(routine.body) if storage in holders):
+        for storage in held:
             is_own = any(struct.block == block for struct in holders[storage].lineage)
             groups[self.scope.nearest(storage), is_own].append(storage)
         written = writes(routine.body)
@@ -238,6 +249,10 @@ class Function:
         storage, index = element.detail
         name = self.scope[storage] if storage.values is None else self.printer.table(storage)
         return name + (f"[{format_index(index, self.scope)}]" if storage.size > 1 else "")
+
+
+def _block(call: Call | None) -> str:
+    return call.block if call else ""
 
 
 def _is_plain_copy(statement: Statement) -> bool:

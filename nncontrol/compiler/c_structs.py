@@ -10,6 +10,8 @@ from nncontrol.compiler.c_names import identifier, path, remark, unique
 from nncontrol.compiler.loops import Storage
 from nncontrol.compiler.program import Program
 
+QUALIFIERS = (slice(0), slice(-1, None), slice(-2, -1), slice(None))  # the parts of a block's path that may tell it apart
+
 
 @dataclass(eq=False)
 class Struct:
@@ -19,6 +21,7 @@ class Struct:
     type: str = ""
     block: str = ""
     parent: "Struct | None" = None
+    stem: str = ""  # of its type's name, and of its functions'
     members: dict["Storage | Struct", str] = field(default_factory=dict)
     taken: set[str] = field(default_factory=set)
 
@@ -40,7 +43,7 @@ class Structs:
     def __init__(self, program: Program, prefix: str) -> None:
         self.program, self.prefix = program, prefix
         self.holders: dict[Storage | Struct, Struct] = {}
-        self.types: dict[tuple[str, ...], str] = {}  # by class and text
+        self.types = {"weights", "sample", "word"}
         self.typedefs: list[str] = []
 
     def hold(self, root: Struct, storages: Iterable[Storage]) -> Struct:
@@ -54,8 +57,9 @@ class Structs:
                     self._add(holder, inner[block], block)
                 holder = inner[block]
             self._add(holder, storage, name)
-        for struct in _inner_first(root):
-            struct.type = struct.type or self._define(struct)
+        structs = list(_inner_first(root))[:-1]
+        for struct in structs:
+            self._define(struct, [each for each in structs if self._class(each) == self._class(struct)])
         return root
 
     def route(self, start: Struct, member: Storage | Struct) -> str:
@@ -67,18 +71,28 @@ class Structs:
         name = path(self.program, dotted)[-1]
         holder.members[member], self.holders[member] = unique([name, f"own_{name}"], holder.taken), holder
 
-    def _define(self, struct: Struct) -> str:
-        owner, summary = self.program.blocks[struct.block]
-        lines = [f"    {line}" for _, line in struct.declarations()]
-        if (owner, struct.kind, *lines) not in self.types:
-            route = path(self.program, struct.block)
-            names = [identifier(" ".join([*words, struct.kind])) for words in ([owner], route[-2:], route)]
-            name = self.types[owner, struct.kind, *lines] = unique(
-                names, {"weights", "sample", "word", *self.types.values()}
-            )
-            about = f"The {struct.kind} of a {owner}." if struct.kind else summary or f"The state of a {owner}."
-            self.typedefs.append("\n".join([comment(about), "typedef struct {", *lines, f"}} {self.prefix}_{name}_t;"]))
-        return f"{self.prefix}_{self.types[owner, struct.kind, *lines]}_t"
+    def _class(self, struct: Struct) -> str:
+        return self.program.blocks[struct.block][0]
+
+    def _define(self, struct: Struct, peers: list[Struct]) -> None:
+        """Blocks of one class have one type if they can. If not, each type is named for where it first comes."""
+        variants = list({_layout(each): each for each in reversed(peers)}.values())
+        first = next(each for each in variants if _layout(each) == _layout(struct))
+        struct.stem, struct.type = first.stem, first.type
+        if first is struct:
+            routes = {each: path(self.program, each.block) for each in variants}
+            part = next((at for at in QUALIFIERS if len({(*r[at],) for r in routes.values()}) == len(routes)), slice(0))
+            struct.stem = identifier(" ".join([*routes[struct][part], self._class(struct)]))
+            struct.type = f"{self.prefix}_{unique([f'{struct.stem}_{struct.kind}'.rstrip('_')], self.types)}_t"
+            summary = "" if struct.kind else self.program.blocks[struct.block][1]
+            about = summary or f"The {struct.kind or 'state'} of one {self._class(struct)}."
+            lines = [f"    {line}" for _, line in struct.declarations()]
+            self.typedefs.append("\n".join([comment(about), "typedef struct {", *lines, f"}} {struct.type};"]))
+
+
+def _layout(struct: Struct) -> tuple[object, ...]:
+    members = struct.members.items()
+    return tuple((name, _layout(each)) if isinstance(each, Struct) else _declaration(each, name) for each, name in members)
 
 
 def size_of(member: Storage | Struct) -> int:

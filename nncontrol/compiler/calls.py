@@ -72,8 +72,9 @@ class Calls:
     def _enter(self, frame: FrameType | None) -> Frame | None:
         if frame is None or frame is self.outside:
             return None
-        if frame not in self.frames:
+        key = frame, frame.f_back  # a generator may be resumed from anywhere
+        if key not in self.frames:
             parent = self._enter(user_frame(frame.f_back))
-            self.frames[frame] = Frame(frame, parent.call if parent else None, self.blocks)
-        self.frames[frame].look()
-        return self.frames[frame]
+            self.frames[key] = Frame(frame, parent.call if parent else None, self.blocks)
+        self.frames[key].look()
+        return self.frames[key]

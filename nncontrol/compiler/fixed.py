@@ -84,7 +84,10 @@ class Conversion:
             case "floor_divide", Fixed():
                 return _floor(formats.divide(*args))
             case "narrow", Fixed():
-                return _narrow(x, node.detail)
+                source = node.args[0]  # learning makes up for what a weight loses
+                return _narrow(
+                    replace(x, truncates=source.op == "load" and source.detail.role == "weights"), node.detail
+                )
             case "add" | "subtract", Fixed():
                 return formats.add(x, args[1], 1 if node.op == "add" else -1, self.wanted.get(node))
             case "multiply" | "matmul" | "divide", _:
@@ -123,7 +126,7 @@ def _floor(x: Fixed) -> Fixed:
 
 def _view(node: Node, x: Fixed) -> Fixed:
     counts = emit("view", (x.counts,), node.shape, "int", node.detail)
-    return Fixed(counts, x.point, x.unrounded and _view(node, x.unrounded))
+    return replace(x, counts=counts, unrounded=x.unrounded and _view(node, x.unrounded))
 
 
 def _narrow(x: Fixed, bound: float) -> Fixed:

@@ -51,6 +51,7 @@ class Fixed:
     counts: Value
     point: int
     unrounded: "Fixed | None" = None  # what it was rounded from, so that dropping more bits rounds only once
+    truncates: bool = False  # whether the bits that it loses are only dropped
 
     def __post_init__(self) -> None:
         if self.counts.node.point is None:
@@ -112,7 +113,9 @@ class Fixed:
             return constant(ends[0], (ends[1], ends[2]), node.op)
         if bits < 0:
             return self.counts * 2**-bits
-        return self.unrounded.at(point) if self.unrounded else elementwise("round_shift", (self.counts,), detail=bits)
+        if self.unrounded:
+            return self.unrounded.at(point)
+        return elementwise("right_shift" if self.truncates else "round_shift", (self.counts,), detail=bits)
 
     def rounded(self, point: int) -> "Fixed":
         return self if point >= self.point else Fixed(self.at(point), point, self.unrounded or self)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +92,7 @@ class Subroutine:
     call: Call | None
     arguments: list[Assign]
     body: list["Statement"]
+    results: list[Storage] = field(default_factory=list)  # arrays that it gives even if nothing reads them
     part: str = ""  # which, if it is only a part of the call
 
 
@@ -150,6 +151,8 @@ def accesses(body: list[Statement]) -> Iterator[Access]:
             yield from elements(statement.target)
         elif isinstance(statement, Branch):
             yield from elements(statement.condition)
+        elif isinstance(statement, Subroutine):
+            yield from ((storage, Index()) for storage in statement.results)
 
 
 def touches(body: list[Statement]) -> Iterator[Storage]:

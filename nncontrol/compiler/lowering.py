@@ -9,7 +9,7 @@ import numpy as np
 from nncontrol.compiler.fusion import drop_unread, fuse
 from nncontrol.compiler.intervals import magnitude
 from nncontrol.compiler.loops import Assign, Branch, Expr, Index, Loop, Lowered, Statement, Storage, Subroutine
-from nncontrol.compiler.outlining import outlined
+from nncontrol.compiler.outlining import equalise_results, outlined
 from nncontrol.compiler.placement import SUMS, Placement
 from nncontrol.compiler.program import Block, Node, Program, Shape, Variable
 from nncontrol.compiler.simplify import simplified
@@ -21,7 +21,10 @@ Position = tuple[Index, ...]  # of one element: an index for each axis
 
 def lower(program: Program, *, vectorised: bool) -> Lowered:
     """`vectorised` lays arrays out for a processor with SIMD; without it, they suit one with few registers."""
-    program = program if vectorised else simplified(program)
+    if not vectorised:
+        program = simplified(program)
+        program.functions = {name: outlined(block) for name, block in program.functions.items()}
+        equalise_results(list(program.functions.values()))
     lowering = Lowering(program, vectorised)
     functions = {
         name: fuse(drop_unread(lowering.function(block)), vectorised) for name, block in program.functions.items()
@@ -52,7 +55,6 @@ class Lowering:
         self.depth = 0
 
     def function(self, block: Block) -> list[Statement]:
-        block = block if self.vectorised else outlined(block)
         self.placement = Placement(block, self.vectorised)
         return self._block(block)
 
@@ -75,7 +77,8 @@ class Lowering:
             arguments = {each: self._argument(each) for each in reversed(self.placement.arguments[node])}
             inside = {each: argument.target.detail[0] for each, argument in arguments.items()}
             outside, self.stored = self.stored, self.stored | inside
-            self.scopes[0].body.append(Subroutine(node.call, list(arguments.values()), self._block(node.blocks[0])))
+            body, results = self._block(node.blocks[0]), [self.stored[each] for each in node.args]
+            self.scopes[0].body.append(Subroutine(node.call, list(arguments.values()), body, results))
             self.stored = {each: storage for each, storage in self.stored.items() if each not in inside} | outside
         elif node.op == "repeat":
             index = node.blocks[0][0]

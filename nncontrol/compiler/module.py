@@ -81,7 +81,7 @@ def parameter(value: Array, physical: str | None = None, *, bits: int = 32) -> A
     array = np.array(value, float)
     if bits not in (16, 32) or array.ndim > 2 or np.isnan(array).any():
         refuse(f"a parameter is a number, a vector or a matrix of 16 or 32 bits, not {value} of {bits}")
-    return Parameter(array, physical, bits, calling_line())
+    return Parameter(array, physical, bits)
 
 
 def _read_parameter(declared: Parameter) -> Array:
@@ -135,6 +135,8 @@ class Module:
         elif is_tracing():
             refuse(f"self.{name} changes here, so declare it beforehand with state(initial, bound)")
         else:
+            if type(item) is Parameter:
+                item.line = calling_line()  # whose comment describes it
             object.__setattr__(self, name, item)
 
 
@@ -172,7 +174,7 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
         variable.name = name
     modules = {"": module} | {name: item for name, item in held.items() if name not in declared}
     program = Program(list(declared.values()), {}, parameters=list(_parameters(modules)))
-    program.blocks = {name: (type(item).__name__, summary(type(item).__doc__)) for name, item in modules.items()}
+    program.blocks = {name: (type(item).__name__, _summary(type(item))) for name, item in modules.items()}
     hidden = _undeclared_state(module)
     for name, function in functions.items():
         blocks, calls = [], Calls({id(item): name for name, item in modules.items()})
@@ -191,6 +193,11 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
     if own := next((kind for kind in kinds if not kind.__module__.startswith("nncontrol.")), None):
         require_agreement(program, functions, own.__name__)
     return program
+
+
+def _summary(kind: type) -> str:
+    """A dataclass with no docstring is given its signature for one."""
+    return "" if summary(kind.__doc__).startswith(f"{kind.__name__}(") else summary(kind.__doc__)
 
 
 def _parameters(modules: dict[str, Module]) -> Iterator[Parameter]:

@@ -30,6 +30,7 @@ class Placement:
             for node in walk(call.blocks[0]):
                 self.calls[node] += (call,)
         self.arguments: dict[Node, dict[Node, None]] = defaultdict(dict)  # what each call is handed
+        self.results = {result for node in self.nodes if node.op == "call" for result in node.args}
         self.depth: dict[Node, int] = {}
         self.stores = [node for node in self.nodes if node.op == "store"]
         self.repeats = [(self.position[node], self._end(node)) for node in self.nodes if node.op == "repeat"]
@@ -44,8 +45,8 @@ class Placement:
         uses = self.uses[node]
         if node.op == "load":
             return any(self._overwritten_before(node, use) for use in uses)
-        if node.op in FREE:
-            return False
+        if node.op in FREE or node in self.results:
+            return node in self.results
         if node.op in ("store", "when", "repeat", "call", "join") or (node.op in SUMS and self.vectorised):
             return True
         root = uses[0].root

@@ -71,7 +71,7 @@ class Parameter:
     value: np.ndarray
     physical: str | None
     bits: int
-    line: Line | None
+    line: Line | None = None
     name: str = ""
 
 
@@ -107,7 +107,8 @@ class Node:
     - view: for each axis of the operand, (start, step, the axis of the result that walks it, or None).
     - join: the axis. reduce: the operation, applied along the last axis. narrow: the bound.
     - round_shift, right_shift: the number of bits.
-    - when: two blocks. repeat: one block, whose first node is the `index`. call: one block.
+    - when: two blocks. repeat: one block, whose first node is the `index`.
+    - call: one block. Its operands are arrays that the block makes and must give.
     """
 
     op: str

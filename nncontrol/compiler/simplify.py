@@ -31,12 +31,13 @@ MOST_TERMS = 4  # of an affine form
 
 def simplified(program: Program) -> Program:
     """In the result, each operation's `call` and the scope of each name is a function of the C."""
-    return replace(program, functions={name: Simplifier(block).result() for name, block in program.functions.items()})
+    return replace(program, functions={name: Simplifier(program, name).result() for name in program.functions})
 
 
 class Simplifier:
-    def __init__(self, source: Block) -> None:
-        self.source, self.functions = source, choose_functions(source)
+    def __init__(self, program: Program, function: str) -> None:
+        self.source = source = program.functions[function]
+        self.functions = choose_functions(source, program)
         self.new: dict[Node, Node] = {}
         self.first: dict[Node, Node] = {}  # the earliest node that is sure to have the same value
         self.written: dict[Variable, Node] = {}  # the last store that may have changed each variable

@@ -31,7 +31,7 @@ def _split(body: list[Statement], lengths: dict[int, int], call: Call | None, nu
     """At its long branches and loops, or else between statements."""
 
     def part(statements: list[Statement]) -> list[Statement]:
-        return [Subroutine(call, [], list(statements), f"part{next(numbers)}")]
+        return [Subroutine(call, [], list(statements), part=f"part{next(numbers)}")]
 
     nested = [inner for statement in body if not isinstance(statement, Subroutine) for inner in bodies(statement)]
     long = [inner for inner in nested if _length(inner, lengths) > LONGEST / 3 and _routines(inner)[:1] != inner]

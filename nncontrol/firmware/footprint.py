@@ -1,5 +1,6 @@
 """The memory that a design will take, estimated with no compiler."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from nncontrol.compiler.c_expressions import storage_type
 from nncontrol.compiler.loops import Storage, accesses, touches
+from nncontrol.compiler.program import Variable
 from nncontrol.errors import InputError
 from nncontrol.firmware.checkpoint import block_bytes
 from nncontrol.firmware.design import Design
@@ -25,7 +27,7 @@ Estimates = dict[Literal["flash_bytes", "state_bytes", "stack_bytes"], int]
 def estimate(design: Design, target: str | None) -> Estimates:
     bodies, learning = design.lowered.functions.values(), design.learning
     state, sample, weights = (
-        _bytes(design.storages[variable.name] for variable in design.of_role(*roles))
+        _struct_bytes(design, design.of_role(*roles), target)
         for roles in (("state", "output"), ("sample",), ("weights",))
     )
     state += weights * (1 + learning.swaps_weights) + sample * (1 + learning.length)
@@ -83,6 +85,16 @@ def _largest_part(design: Design) -> str:
     largest = max(sizes, key=sizes.__getitem__)
     key = "; controller.replay sets its length" * largest.endswith("memory.examples.items")
     return f"The largest part is {largest}, with {sizes[largest]:,}{key}. "
+
+
+def _struct_bytes(design: Design, variables: list[Variable], target: str | None) -> int:
+    """Each block has a struct, which ends on a multiple of its widest member, except on an AVR."""
+    blocks: dict[str, list[Storage]] = defaultdict(list)
+    for variable in variables:
+        blocks[variable.name.rpartition(".")[0]].append(design.storages[variable.name])
+    widths = {block: max(_bytes([each]) // each.size for each in members) for block, members in blocks.items()}
+    padding = sum(-_bytes(members) % widths[block] for block, members in blocks.items())
+    return sum(map(_bytes, blocks.values())) + padding * (target != "atmega328p")
 
 
 def _is_local(storage: Storage) -> bool:

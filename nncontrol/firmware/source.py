@@ -53,7 +53,7 @@ class Source:
     def __init__(self, design: Design) -> None:
         self.design, self.prefix = design, design.name
         self.state = "c" if design.main == "step" else "n"
-        self.printer = CPrinter(design.lowered, self.prefix)
+        self.printer = CPrinter(design.lowered, self.prefix, is_compact=design.main == "step")
         self.structs = self.printer.structs
         self.roots = {
             "weights": self._hold(Struct("weights", f"{self.prefix}_weights_t"), "weights"),

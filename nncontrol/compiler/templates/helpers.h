@@ -48,8 +48,8 @@
 {% endblock %}
 
 {% block function %}
-/* A small core has few registers, and its short instructions reach only the first bytes of a struct. */
-#if {{P}}_SMALL_CORE && defined(__thumb__)
+/* A Cortex-M0+'s short instructions reach only the first bytes of a struct, so GCC's code grows if it is inlined. */
+#if {{P}}_SMALL_CORE && defined(__thumb__) && !defined(__clang__)
 #define {{P}}_FUNCTION static __attribute__((noinline, cold))
 #else
 #define {{P}}_FUNCTION static
@@ -105,7 +105,11 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 
 {% block limit %}
 /* x, held within +-bound. */
-{{P}}_HELPER int32_t {{name}}(int32_t x, int32_t bound) { return x > bound ? bound : x < -bound ? -bound : x; }
+{{P}}_HELPER int32_t {{name}}(int32_t x, int32_t bound)
+{
+    if ((uint32_t)x + (uint32_t)bound <= 2 * (uint32_t)bound) return x;
+    return x < 0 ? -bound : bound;
+}
 {% endblock %}
 
 {% block limitf %}
@@ -156,6 +160,19 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 }
 {% endblock %}
 
+{% block truncate %}
+/* x / 2^bits, rounded down. */
+{{P}}_INLINE int32_t {{name}}(int32_t x, int bits)
+{
+#if {{P}}_GNU && defined(__AVR__)
+    x >>= bits & 24; /* whole bytes only move; the rest goes a bit at a time */
+    __asm__("" : "+r"(x));
+    bits &= 7;
+#endif
+    return x >> bits;
+}
+{% endblock %}
+
 {% block round %}
 /* x / 2^bits to nearest, with ties going up. Each caller's x leaves room for the half. */
 {{P}}_INLINE int32_t {{name}}(int32_t x, int bits)
@@ -163,13 +180,7 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 #if {{P}}_SMALL_CORE && defined(__thumb__)
     if (bits > 8) return ((x >> (bits - 1)) + 1) >> 1; /* a larger half would need a register */
 #endif
-    x += (int32_t)1 << (bits - 1);
-#if {{P}}_GNU && defined(__AVR__)
-    x >>= bits & 24; /* whole bytes only move; the rest goes a bit at a time */
-    __asm__("" : "+r"(x));
-    bits &= 7;
-#endif
-    return x >> bits;
+    return {{p}}_truncate(x + ((int32_t)1 << (bits - 1)), bits);
 }
 {% endblock %}
 
