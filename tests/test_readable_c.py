@@ -5,7 +5,6 @@ import re
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,10 +71,10 @@ def law(settings, **options):
 EXPORTS = {
     "default": law({}),
     "float32 in the background": law({"learning.mode": "background"}, format="float32"),
-    "pid": law({"controller": {"law": "pid"}}),
-    "bp-pid": law({"controller": {"law": "bp-pid"}}),
-    "narma-l2": law({"controller": {"law": "narma-l2"}}),
-    "long": law({"controller": Long()}),
+    "pid": law({"controller.kind": "pid"}),
+    "bp-pid": law({"controller.kind": "bp-pid"}),
+    "narma-l2": law({"controller.kind": "narma-l2"}),
+    "long": law({"controller.kind": Long}),
     "network": network,
 }
 
@@ -108,7 +107,8 @@ def test_lines_and_functions_are_short(text):
 
 
 def test_no_function_is_pasted_twice(text):
-    bodies = Counter("".join(found[2].split()) for found in FUNCTION.finditer(without_comments(text)))
+    source = without_comments(text[text.index('#include "ctl.h"') :])
+    bodies = Counter("".join(found[0].replace(found[1], "").split()) for found in FUNCTION.finditer(source))
     assert max(bodies.values()) == 1
 
 
@@ -129,7 +129,7 @@ def test_the_default_controller_has_its_blocks_and_no_bare_constant(folders):
     assert [name for name in functions if "forward" in name] == ["ctl_network_forward"]
     assert re.search(r"#define CTL_PID_KP \d+ /\* .*kp = ", text) and "CTL_PID_KP" in "".join(functions.values())
     step = text[text.index("ctl_control_unit_read(") : text.index("static const int32_t ctl_initial")]
-    assert not [n for n in re.findall(r"\b\d{7,}\b(?! /\*)(?!, \d+\))", step) if (int(n) + 1).bit_count() > 1]
+    assert not [n for n in re.findall(r"(?<![.\w])\d{7,}\b(?! /\*)(?!, \d+\))", step) if (int(n) + 1).bit_count() > 1]
 
 
 def test_like_blocks_share_a_type_a_parameter_and_a_function(folders):
@@ -137,7 +137,8 @@ def test_like_blocks_share_a_type_a_parameter_and_a_function(folders):
     assert "    ctl_filter_t setpoint;\n    ctl_filter_t reading;" in text
     assert "int32_t first; /* Q29, within +-1: after one lag */" in text
     assert f"/* {inspect.getdoc(Filter.update)} */" in text and "int32_t gap = x - self->first;" in text
-    assert re.search(r"#define CTL_\w*GAIN 19661 /\* 0.3 in Q16: of each lag; a lag of some ticks", text)
+    assert text.count("ctl_filter_update(&self->") == 2
+    assert re.search(r"#define CTL_LONG_FILTER_GAIN 19661 /\* 0.3 in Q16: of each lag; a lag of some ticks", text)
 
 
 @pytest.mark.parametrize("name", ["long", "network"])
@@ -163,6 +164,6 @@ def test_a_real_constant_is_its_integer(constants, tmp_path):
 
 
 @needs("avr-gcc")
-def test_a_real_constant_is_its_integer_where_a_double_has_32_bits(constants, tmp_path: Path):
+def test_a_real_constant_is_its_integer_where_a_double_has_32_bits(constants, tmp_path):
     (tmp_path / "a.c").write_text(constants + "void wrong(void);\nint main(void) { if (!ALL) wrong(); }\n")
     subprocess.run(["avr-gcc", "-std=c99", "-mmcu=atmega328p", "-Os", "a.c"], cwd=tmp_path, check=True)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from os.path import commonprefix
 
 import numpy as np
 
@@ -17,17 +18,16 @@ DIGITS = 6  # of a real value
 class Constants:
     def __init__(self, program: Program, helpers: Helpers) -> None:
         self.helpers, self.prefix = helpers, helpers.prefix.upper()
-        alike: dict[str, list[Parameter]] = defaultdict(list)
-        for parameter in program.parameters:
-            block, _, attribute = parameter.name.rpartition(".")
-            alike[global_name(program.blocks[block][0], attribute)].append(parameter)
-        self.stems: dict[Parameter, str] = {}
-        stems: set[str] = set()
-        for stem, group in alike.items():  # blocks of one class that agree have one name, so that they can share code
-            if len({(each.value.tobytes(), each.physical) for each in group}) == 1:
+        self.stems, stems = dict[Parameter, str](), set[str]()
+        alike: dict[tuple[str, str], dict[object, list[Parameter]]] = defaultdict(lambda: defaultdict(list))
+        for each in program.parameters:
+            block, _, attribute = each.name.rpartition(".")
+            alike[program.blocks[block][0], attribute][each.value.tobytes(), each.physical, each.bits].append(each)
+        for words, values in alike.items():
+            for group in values.values():  # blocks of one class that agree have one name, so that they can share code
+                where = commonprefix([path(program, each.name) for each in group]) if len(values) > 1 else []
+                stem = global_name(*where) if where and len(group) == 1 else global_name(*where, *words)
                 self.stems |= dict.fromkeys(group, unique([stem], stems))
-            else:
-                self.stems |= {each: unique([global_name(*path(program, each.name))], stems) for each in group}
         self.macros: dict[str, dict[tuple[str, str, int | None], str]] = defaultdict(dict)
         self.taken: set[str] = set()
 

@@ -25,16 +25,17 @@ TEMPLATES_OWN = re.compile(
 )
 # What to call a result that has no name of its own, given that of its first operand.
 DESCRIPTIONS = {
-    **dict.fromkeys(("round_shift", "right_shift", "clip", "take", "to_integer", "to_real"), "{}"),
-    **dict.fromkeys(("add", "reduce", "matmul"), "sum"),
-    **{"absolute": "abs_{}", "negative": "minus_{}", "subtract": "difference", "multiply": "product"},
-    **{"where": "choice", "join": "joined", "divide": "quotient", "floor_divide": "quotient", "interpolate": "{}"},
+    **dict.fromkeys(("round_shift", "take", "to_integer", "to_real"), "{}"),
+    **dict.fromkeys(("reduce", "matmul"), "sum_of_{}"),
+    **dict.fromkeys(("divide", "floor_divide"), "quotient"),
+    **{"absolute": "abs_{}", "negative": "minus_{}", "clip": "clipped_{}", "right_shift": "shifted_{}"},
+    **{"add": "sum", "subtract": "difference", "multiply": "product", "where": "choice", "join": "joined"},
 }
 
 
 def identifier(text: str) -> str:
     """The nearest thing to `text` that is a name in both C and C++, and no macro's or type's."""
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", text)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)
     name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_") or "value"
     name = name if name[0].isalpha() else f"n{name}"
     return f"{name}_" if name in KEYWORDS or name.endswith("_t") else name
@@ -76,14 +77,16 @@ def remark(line: Line | None) -> str:
 def local_names(storage: Storage, function: Call | None) -> list[Name]:
     """What a function might call a local, with the best first."""
     if storage.variable or not storage.node:
-        text = storage.variable.name.split(".")[-1] if storage.variable else "value"
+        text = storage.variable.name.split(".")[-1] if storage.variable else storage.name or "value"
         return [Name(None, each, 0, storage.point) for each in (text, f"new_{text}")]
     names = [name for name in storage.node.names if name.text]
     names.sort(key=lambda name: (name.scope is not function, name.is_rescaled))
-    is_rescaled = storage.node.op in ("round_shift", "right_shift") and not storage.is_argument
-    names = names or [Name(None, _description(storage.node), 0, storage.point, is_rescaled)]
-    elements = [name._replace(text=f"{name.text}_i") for name in names if storage.size < storage.node.size]
-    return [names[0], *elements[:1], *names[1:]]
+    is_rescaled = storage.node.op == "round_shift" and not storage.is_argument
+    described = Name(None, _description(storage.node), 0, storage.point, is_rescaled)
+    first = names[0] if names else described
+    if storage.size < storage.node.size:
+        return [first, first._replace(text=f"{first.text}_i"), *names]
+    return [first, *names, *([described, first._replace(text=f"new_{first.text}")] * (first.point is None))]
 
 
 def _description(node: Node) -> str:
@@ -92,7 +95,8 @@ def _description(node: Node) -> str:
         return node.detail.name.split(".")[-1]
     if not node.args or node.kind == "bool":
         return "condition" if node.kind == "bool" else "value"
-    operand = next((name.text for name in node.args[0].names if name.text), None) or _description(node.args[0])
+    operand = next((name.text for name in node.args[0].names if name.text), None)
+    operand = operand or _description(node.args[0]).rpartition("_of_")[-1]
     return DESCRIPTIONS.get(node.op, node.op).format(operand)
 
 

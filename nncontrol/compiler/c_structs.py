@@ -10,7 +10,12 @@ from nncontrol.compiler.c_names import identifier, path, remark, unique
 from nncontrol.compiler.loops import Storage
 from nncontrol.compiler.program import Program
 
-QUALIFIERS = (slice(0), slice(-1, None), slice(-2, -1), slice(None))  # the parts of a block's path that may tell it apart
+QUALIFIERS = (
+    slice(0),
+    slice(-1, None),
+    slice(-2, -1),
+    slice(None),
+)  # the parts of a block's path that may tell it apart
 
 
 @dataclass(eq=False)
@@ -92,7 +97,9 @@ class Structs:
 
 def _layout(struct: Struct) -> tuple[object, ...]:
     members = struct.members.items()
-    return tuple((name, _layout(each)) if isinstance(each, Struct) else _declaration(each, name) for each, name in members)
+    return tuple(
+        (name, _layout(each)) if isinstance(each, Struct) else _declaration(each, name) for each, name in members
+    )
 
 
 def size_of(member: Storage | Struct) -> int:

@@ -41,10 +41,15 @@ class Frame:
         for text, item in self.frame.f_locals.items():
             if type(item) is Value:
                 self.name(item._node, text)
-            elif hasattr(type(item), "_fields") and issubclass(type(item), tuple):
-                for field, part in zip(item._fields, item, strict=False):
-                    if type(part) is Value:
-                        self.name(part._node, field)
+            elif fields := getattr(type(item), "__match_args__", ()):  # a named tuple or a dataclass
+                parts = (
+                    dict(zip(fields, item, strict=False))
+                    if issubclass(type(item), tuple)
+                    else getattr(item, "__dict__", {})
+                )
+                for field in fields:
+                    if type(parts.get(field)) is Value:
+                        self.name(parts[field]._node, field)
 
     def name(self, node: Node, text: str) -> None:
         if node not in self.named and text != "_":

@@ -8,7 +8,7 @@ from nncontrol.compiler.program import Block, Node, base_of, walk
 
 FREE = ("constant", "literal", "view", "load", "index")  # reading one costs no more than reading a stored copy
 SUMS = ("matmul", "reduce")
-DEEPEST = 12  # operations within one another in an expression of C
+DEEPEST = 12  # operations within one another in one expression
 
 
 class Use(NamedTuple):
@@ -54,10 +54,8 @@ class Placement:
             return True
         if node.size > 1 or len(uses) > 1 or is_long(node):
             return node.size == 1 and len(uses) > 1
-        if self.vectorised:
-            return node.line != root.line
         is_named = any(name.scope is node.call and not name.is_rescaled for name in node.names)
-        return is_named or self.depth[node] > DEEPEST
+        return (is_named and not self.vectorised) or self.depth[node] > DEEPEST
 
     def _use_operands(self, node: Node) -> None:
         uses = [Use(node, True, False)] if node in self.stored else self.uses[node]

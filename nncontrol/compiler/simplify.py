@@ -26,6 +26,7 @@ from nncontrol.compiler.program import (
 NEVER_SHARED = ("constant", "literal", "load", "logical_not", "negative", "to_integer", "to_real")
 NEVER_HANDED_OVER = ("absolute", "round_shift", "right_shift")  # they cost no more than an argument does
 NEEDS_SHAPES = ("store", "join", "matmul", "reduce", "take", "view")
+MOST_SHARED = 8  # elements of a rounded copy
 MOST_TERMS = 4  # of an affine form
 
 
@@ -207,13 +208,14 @@ class Simplifier:
 
 def _is_worth_sharing(node: Node) -> bool:
     is_doubling = node.op == "multiply" and any(arg.op == "literal" and arg.point is None for arg in node.args)
-    return node.size == 1 and node.op not in NEVER_SHARED and not is_doubling and not is_long(node)
+    is_small = node.size == 1 or (node.op == "round_shift" and node.size <= MOST_SHARED)
+    return is_small and node.op not in NEVER_SHARED and not is_doubling and not is_long(node)
 
 
 def _made_available(node: Node, function: Call | None) -> bool:
     """Whether `function` can be given the result. One made in an earlier function moves to the caller of both."""
     callers = lineage(function)
-    if node.op in NEVER_HANDED_OVER and not is_long(node.args[0]):
+    if node.size > 1 or (node.op in NEVER_HANDED_OVER and not is_long(node.args[0])):
         return node.call is function
     if node.call is None or node.call in callers:
         return True
