@@ -68,6 +68,7 @@ FIRST_GUESS = {
     "wide_term": (8, 4, 120),
     "long_term": (38, 5, 250),
     "long_product": (28, 2, 200),
+    "short_product": (6, 2, 150),
     "rounded_product": (10, 4, 150),
     "long_sum": (6, 3, 70),
     "division": (100, 10, 650),

@@ -42,7 +42,12 @@ def test_every_core_equals_the_simulation_with_no_floating_point(target, compile
     assert result.basis["cycles"] == ("measured" if target == "atmega328p" else "estimated")
     assert all(figures["cycles"] > (figures["instructions"] or 0) for figures in result.functions.values())
     assert result.ram_bytes == result.state_bytes + result.stack_bytes  # so no table has landed in RAM
-    assert result.state_bytes == pytest.approx(read_interface(folder).estimates["state_bytes"], abs=16)
+    estimate = read_interface(folder).estimates["state_bytes"]
+    if target == "atmega328p":  # which does not pad the structs
+        estimate = nncontrol.export(heater({"controller.replay": 32}), tmp_path / "avr", target=target)["estimates"][
+            "state_bytes"
+        ]
+    assert result.state_bytes == pytest.approx(estimate, abs=16)
     boards.build(folder, read_interface(folder), find_toolchain(target, compiler), tmp_path)
     assert not list(filter(SOFT_FLOAT.match, Image(tmp_path / "sized.elf", target).addresses))
 

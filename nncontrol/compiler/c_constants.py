@@ -3,13 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from os.path import commonprefix
 
 import numpy as np
 
 from nncontrol.compiler.c_helpers import Helpers
 from nncontrol.compiler.c_layout import comment, number, trailing
-from nncontrol.compiler.c_names import global_name, path, remark, unique, with_point
+from nncontrol.compiler.c_names import common_start, global_name, path, remark, unique, with_point
 from nncontrol.compiler.program import Node, Parameter, Program
 
 DIGITS = 6  # of a real value
@@ -25,7 +24,7 @@ class Constants:
             alike[program.blocks[block][0], attribute][each.value.tobytes(), each.physical, each.bits].append(each)
         for words, values in alike.items():
             for group in values.values():  # blocks of one class that agree have one name, so that they can share code
-                where = commonprefix([path(program, each.name) for each in group]) if len(values) > 1 else []
+                where = common_start([path(program, each.name) for each in group]) if len(values) > 1 else []
                 stem = global_name(*where) if where and len(group) == 1 else global_name(*where, *words)
                 self.stems |= dict.fromkeys(group, unique([stem], stems))
         self.macros: dict[str, dict[tuple[str, str, int | None], str]] = defaultdict(dict)

@@ -71,8 +71,8 @@ class Expressions:
 
     def text(self, expr: Expr) -> Text:
         if (value := known(expr)) is not None:
-            text = self.constants.number(value, expr.node if expr.op == "literal" else expr.detail[0].node)
-            return Text(text, LOOSE if text.startswith("-") else TIGHT)
+            source = self.constants.number(value, expr.node if expr.op == "literal" else expr.detail[0].node)
+            return Text(source, LOOSE if source.startswith("-") else TIGHT)
         if expr.op == "element":
             return Text(self._read(expr, self.place(expr)))
         if special := self._special(expr):

@@ -1,14 +1,17 @@
 """Names for generated C, taken from the user's own and made harmless."""
 
 import io
+import itertools
 import re
 import tokenize
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TypeVar
 
 from nncontrol.compiler.loops import Storage
 from nncontrol.compiler.program import Call, Line, Name, Node, Program, base_of
 
+Step = TypeVar("Step")
 KEYWORDS = frozenset(
     """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
     const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit
@@ -63,6 +66,11 @@ def path(program: Program, dotted: str) -> list[str]:
         is_law = part[1] == "law" and dotted[: part.end()] in program.blocks
         members.append(identifier((program.blocks[dotted[: part.end()]][0] if is_law else part[1]) + (part[2] or "")))
     return members
+
+
+def common_start(paths: list[list[Step]]) -> list[Step]:
+    steps = itertools.takewhile(lambda step: len(set(step)) == 1, zip(*paths, strict=False))
+    return [step[0] for step in steps]
 
 
 def remark(line: Line | None) -> str:

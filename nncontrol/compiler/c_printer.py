@@ -10,7 +10,7 @@ from nncontrol.compiler.c_constants import Constants
 from nncontrol.compiler.c_expressions import SUM, Expressions, local_type, storage_type, working_type
 from nncontrol.compiler.c_helpers import Helpers
 from nncontrol.compiler.c_layout import comment, fitted, initialiser, trailing
-from nncontrol.compiler.c_names import global_name, path, unique
+from nncontrol.compiler.c_names import common_start, global_name, path, unique
 from nncontrol.compiler.c_scope import Places, Scope
 from nncontrol.compiler.c_structs import Struct, Structs, describe
 from nncontrol.compiler.loops import (
@@ -158,8 +158,9 @@ class Function:
 
     def _declare(self, storages: list[Storage], indent: str) -> Iterator[str]:
         for storage in storages:
-            declaration, note = self.scope.name(storage)
-            yield f"{indent}{declaration}{f'[{storage.size}]' * (storage.size > 1)};{trailing(note)}"
+            declaration, note = self.scope.name(storage, may_reuse=True)
+            if " " in declaration:
+                yield f"{indent}{declaration}{f'[{storage.size}]' * (storage.size > 1)};{trailing(note)}"
 
     def _assign(self, statement: Assign, indent: str) -> Iterator[str]:
         storage, value = statement.target.detail[0], statement.value
@@ -238,8 +239,7 @@ class Function:
             groups[self.scope.nearest(storage), is_own].append(storage)
         written = writes(routine.body)
         for (start, _), members in sorted(groups.items(), key=lambda item: (item[0][0].kind, not item[0][1])):
-            around = [holders[storage].lineage for storage in members]
-            common = [struct for struct in around[0] if all(struct in others for others in around)]
+            common = common_start([holders[storage].lineage for storage in members])
             struct = next((each for each in common[common.index(start) :] if each.block == block), common[-1])
             noun = "self" if struct.block == block else struct.parent.members[struct] if struct.parent else "c"
             inner.places[struct] = name = unique([struct.kind or noun, f"{noun}_{struct.kind}"], inner.taken)

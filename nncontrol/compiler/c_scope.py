@@ -19,7 +19,7 @@ class Scope:
         self.taken = {word for text in places.values() for word in re.findall(r"^\W*(\w+)", text)}
         self.uses, self.left = uses, uses.copy()  # in the whole function, and from here on
         self.points: dict[Storage, int | None] = {}
-        self.spare: dict[str, Storage] = {}  # the numbers of the current block, which can be assigned again
+        self.spare: dict[str, Storage] = {}  # the locals of the current block, which can be assigned again
 
     def __getitem__(self, member: Storage | Struct) -> str:
         if member in self.places:
@@ -50,9 +50,9 @@ class Scope:
                 candidates.setdefault(text if is_first and not name.is_rescaled else with_point(text, name), name.point)
         text = next(iter(candidates))
         earlier, ctype = self.spare.get(text), local_type(storage)
-        is_reused = may_reuse and earlier and self.left[earlier] <= 0 and local_type(earlier) == ctype
+        is_alike = earlier and (local_type(earlier), earlier.size) == (ctype, storage.size)
+        is_reused = may_reuse and earlier and is_alike and self.left[earlier] <= 0
         self.places[storage] = text = text if is_reused else unique(candidates, self.taken)
-        if storage.size == 1:
-            self.spare[text] = storage
+        self.spare[text] = storage
         point = self.points[storage] = candidates.get(text, next(iter(candidates.values())))
         return text if is_reused else f"{ctype} {text}", describe(storage, point) if point != 0 else ""

@@ -99,7 +99,7 @@ def _arithmetic(node: Node, count: int) -> Iterator[tuple[str, int]]:
         yield from (("shift", 1), ("shifted_bit", node.detail % 8))
     elif op == "clip":
         low, high = node.args[1].low, node.args[2].high
-        yield "saturation" if low == -high - 1 and count > 1 else "clip", 1
+        yield "saturation" if low == -high - 1 else "clip", 1
     elif op != "to_integer":
         yield "choice" if op in CHOICES or node.kind == "bool" else "sum", 1
 
@@ -109,7 +109,8 @@ def _product_kind(node: Node) -> str:
     if node.op == "multiply" and any(arg.op == "literal" and int(arg.low).bit_count() == 1 for arg in node.args):
         return "long_sum" if is_long(node) else "scaling"
     if magnitude(a) * magnitude(b) >= 2**31 and is_long(node):
-        return "long_term" if node.op == "matmul" else "long_product"
+        is_short = min(magnitude(a), magnitude(b)) <= 2**15
+        return "long_term" if node.op == "matmul" else "short_product" if is_short else "long_product"
     if node.op == "multiply":
         return "product"
     return "wide_term" if is_long(node) else "table_term" if "constant" in (a.op, b.op) else "term"

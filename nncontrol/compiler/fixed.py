@@ -17,6 +17,7 @@ from nncontrol.compiler.value import Value, constant, emit, known, labelled, sto
 
 # Operations whose operands need no more fractional bits than their result.
 SAME_POINT = ("add", "subtract", "negative", "view", "join", "where", "minimum", "maximum", "clip")
+MOST_TRUNCATED = 8  # weights in a row
 
 
 def to_fixed(program: Program) -> Program:
@@ -84,10 +85,7 @@ class Conversion:
             case "floor_divide", Fixed():
                 return _floor(formats.divide(*args))
             case "narrow", Fixed():
-                source = node.args[0]  # learning makes up for what a weight loses
-                return _narrow(
-                    replace(x, truncates=source.op == "load" and source.detail.role == "weights"), node.detail
-                )
+                return _narrow(replace(x, truncates=_is_short_row_of_weights(node.args[0])), node.detail)
             case "add" | "subtract", Fixed():
                 return formats.add(x, args[1], 1 if node.op == "add" else -1, self.wanted.get(node))
             case "multiply" | "matmul" | "divide", _:
@@ -127,6 +125,11 @@ def _floor(x: Fixed) -> Fixed:
 def _view(node: Node, x: Fixed) -> Fixed:
     counts = emit("view", (x.counts,), node.shape, "int", node.detail)
     return replace(x, counts=counts, unrounded=x.unrounded and _view(node, x.unrounded))
+
+
+def _is_short_row_of_weights(node: Node) -> bool:
+    """Learning makes up for bits that a weight drops. In a long sum the errors would add up."""
+    return node.op == "load" and node.detail.role == "weights" and node.shape[-1:] <= (MOST_TRUNCATED,)
 
 
 def _narrow(x: Fixed, bound: float) -> Fixed:

@@ -210,7 +210,8 @@ def _held(x: Fixed, bound: float) -> Fixed:
 
 
 def _clipped(counts: Array, low: Array, high: Array, point: int) -> Array:
-    return np.clip(counts, *(Fixed(lift(end), point).counts for end in (low, high)))
+    ends: list[Array] = [Fixed(lift(end), point).counts for end in (low, high)]
+    return np.clip(counts, ends[0], ends[1])
 
 
 def require_resolution(x: Fixed, bound: float, what: str) -> None:

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from nncontrol.compiler.loops import Assign, Expr, Loop, Lowered, Statement, Storage, format_index, touches
+from nncontrol.compiler.loops import Assign, Branch, Expr, Loop, Lowered, Statement, Storage, format_index, touches
 from nncontrol.compiler.program import MATH, Role
 
 ALIGNMENT = 64
@@ -106,7 +106,7 @@ class NumbaPrinter:
             elif isinstance(statement, Loop):
                 yield f"{indent}for {statement.counter.name} in range({statement.count}):"
                 yield from self._body(statement.body, indent + "    ")
-            else:
+            elif isinstance(statement, Branch):
                 yield f"{indent}if {self._expr(statement.condition)}:"
                 yield from self._body(statement.then, indent + "    ") if statement.then else [f"{indent}    pass"]
                 if statement.otherwise:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.compiler.intervals import Affine, affine, bounds, is_long
+from nncontrol.compiler.intervals import Affine, Interval, affine, bounds, is_long
 from nncontrol.compiler.outlining import choose_functions
 from nncontrol.compiler.program import (
     Block,
@@ -231,7 +231,7 @@ def _is_negated_parameter(node: Node) -> bool:
     return node.op == "negative" and any(type(name.scope) is Parameter for name in node.args[0].names)
 
 
-def _verdict(node: Node) -> tuple[int, int]:
+def _verdict(node: Node) -> Interval:
     """The bounds of a condition. A C compiler warns of a comparison that can go only one way."""
     if node.op in ("logical_and", "logical_or"):
         combine = min if node.op == "logical_and" else max

@@ -1,13 +1,13 @@
 """The memory that a design will take, estimated with no compiler."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
 
 from nncontrol.compiler.c_expressions import storage_type
-from nncontrol.compiler.loops import Storage, accesses, touches
+from nncontrol.compiler.loops import Statement, Storage, Subroutine, accesses, bodies, flatten, touches
 from nncontrol.compiler.program import Variable
 from nncontrol.errors import InputError
 from nncontrol.firmware.checkpoint import block_bytes
@@ -17,6 +17,7 @@ from nncontrol.targets import Limits, find_target, limits_of
 
 # Bytes of code for each element that the source reads or writes, and of saved registers and spills in a call.
 CODE_BYTES, FRAME_BYTES = 7, 96
+CALL_BYTES, AVR_CALL_BYTES = 20, 3  # more for each function within a call
 OTHER_CODE_BYTES = {("rv32imc", "fixed"): 9, ("atmega328p", "fixed"): 19, ("atmega328p", "float32"): 16}
 SAVE_FRAME_BYTES = 32
 MEMORIES = {"flash_bytes": "flash", "ram_bytes": "RAM"}
@@ -25,7 +26,7 @@ Estimates = dict[Literal["flash_bytes", "state_bytes", "stack_bytes"], int]
 
 
 def estimate(design: Design, target: str | None) -> Estimates:
-    bodies, learning = design.lowered.functions.values(), design.learning
+    functions, learning = design.lowered.functions.values(), design.learning
     state, sample, weights = (
         _struct_bytes(design, design.of_role(*roles), target)
         for roles in (("state", "output"), ("sample",), ("weights",))
@@ -36,13 +37,16 @@ def estimate(design: Design, target: str | None) -> Estimates:
         bool(weights) + learning.swaps_weights + {"background": 8 + learning.length, "batch": 5}.get(learning.mode, 0)
     )
     tables = {
-        storage for body in bodies for storage in touches(body) if storage.values is not None and storage.size > 1
+        storage for body in functions for storage in touches(body) if storage.values is not None and storage.size > 1
     }
     tables |= {design.storages[variable.name] for variable in design.held if np.ptp(variable.value * 1.0)}
-    code = sum(1 for body in bodies for _ in accesses(body))
-    stacks = [
-        FRAME_BYTES + _bytes({s for s in touches(body) if s.size > 1 and _is_local(s)}) for body in bodies if body
-    ]
+    routines = [each for body in functions for each in flatten(body) if isinstance(each, Subroutine)]
+    sizes = [
+        (each.call and each.call.function, _accesses(each.body)) for each in routines
+    ]  # like ones are one function
+    code = sum(map(_accesses, functions)) + sum(size for _, size in set(sizes))
+    call_bytes = AVR_CALL_BYTES if target == "atmega328p" else CALL_BYTES
+    stacks = [FRAME_BYTES + _deepest(body, set(), call_bytes) for body in functions if body]
     stack = peak_stack(learning.mode, stacks)
     if target == "atmega328p" and design.weights:  # so small that the self-test's checkpoint counts
         stack = max(stack, block_bytes(design.weights) + SAVE_FRAME_BYTES)
@@ -83,8 +87,29 @@ def _largest_part(design: Design) -> str:
     if not sizes:
         return ""
     largest = max(sizes, key=sizes.__getitem__)
-    key = "; controller.replay sets its length" * largest.endswith("memory.examples.items")
+    key = "; controller.replay sets its length" * largest.endswith("buffer.examples.items")
     return f"The largest part is {largest}, with {sizes[largest]:,}{key}. "
+
+
+def _calls(body: list[Statement]) -> Iterator[Subroutine]:
+    for statement in body:
+        if isinstance(statement, Subroutine):
+            yield statement
+        else:
+            yield from (call for inner in bodies(statement) for call in _calls(inner))
+
+
+def _accesses(body: list[Statement]) -> int:
+    """Those of one function, without the functions that it calls."""
+    return len([*accesses(body)]) - sum(len([*accesses(call.body)]) for call in _calls(body))
+
+
+def _deepest(body: list[Statement], outer: set[Storage], call_bytes: int) -> int:
+    """The bytes of the local arrays of a function, and of its deepest chain of calls."""
+    uses, calls = Counter(touches(body)), list(_calls(body))
+    inner = {each for call in calls for each, count in Counter(touches(call.body)).items() if count == uses[each]}
+    own = {each for each in uses.keys() - inner - outer if each.size > 1 and _is_local(each) and not each.is_argument}
+    return _bytes(own) + max((call_bytes + _deepest(call.body, outer | own, call_bytes) for call in calls), default=0)
 
 
 def _struct_bytes(design: Design, variables: list[Variable], target: str | None) -> int:

@@ -103,21 +103,20 @@ class Source:
     def _addresses(self, function: str) -> Places:
         learning, state = self.design.learning, self.state
         swapped = f"&{state}->weights[0]" if function == "init" else "weights"
-        return {
-            self.roots["state"]: state,
-            self.roots["weights"]: swapped if learning.swaps_weights else f"&{state}->weights",
-            self.roots["sample"]: "sample" if learning.length and function == "learn" else f"&{state}->sample",
+        addresses = {
+            "state": state,
+            "weights": swapped if learning.swaps_weights else f"&{state}->weights",
+            "sample": "sample" if learning.length and function == "learn" else f"&{state}->sample",
         }
+        return {self.roots[kind]: text for kind, text in addresses.items() if self.roots[kind].members}
 
     def _body(self, function: str) -> str:
         storages, holders = self.design.storages, self.structs.holders
-        places = {
-            each: text for each, text in self._addresses(function).items() if isinstance(each, Struct) and each.members
-        }
+        places = self._addresses(function)
         for port in PORTS.get(function, ()):
             places[storages[port]] = port if storages[port].size > 1 else f"{port}[0]"
-        touched = set(touches(self.design.lowered.functions[function]))
-        touched = {holders[each].lineage[0] if each in holders else each for each in touched}
+        used = touches(self.design.lowered.functions[function])
+        touched = {holders[each].lineage[0] if each in holders else each for each in used}
         pointers = {each: re.findall(r"\w+", place)[0] for each, place in places.items()}
         unused = set(pointers.values()) - {pointer for each, pointer in pointers.items() if each in touched}
         return "".join(f"    (void){pointer};\n" for pointer in sorted(unused)) + self.printer.body(function, places)
