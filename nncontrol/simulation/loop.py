@@ -289,14 +289,16 @@ class Simulation:
 
 
 def _compiled(unit: ControlUnit, declared: dict[str, Variable], arithmetic: Arithmetic) -> tuple[Program, Native]:
-    def build() -> tuple[Program, Native]:
+    values = {name: variable.value.tobytes() for name, variable in declared.items()}
+
+    def build() -> tuple[Program, Native, dict[str, bytes]]:
         program = unit.traced()
-        return program, Native(in_arithmetic(program, arithmetic))
+        return program, Native(in_arithmetic(program, arithmetic)), values
 
-    def fork(built: tuple[Program, Native]) -> tuple[Program, Native]:
+    def fork(built: tuple[Program, Native, dict[str, bytes]]) -> tuple[Program, Native, dict[str, bytes]]:
         native = built[1].fork()
-        for name, variable in declared.items():
-            native.set_real(name, variable.value)
-        return built[0], native
+        for name, _ in values.items() - built[2].items():  # few differ between the runs of a study
+            native.set_real(name, declared[name].value)
+        return built[0], native, values
 
-    return reused((unit, arithmetic), build, fork, data=declared.values())
+    return reused((unit, arithmetic), build, fork, data=declared.values())[:2]
