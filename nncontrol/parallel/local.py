@@ -1,8 +1,8 @@
 """Runs on this machine's cores.
 
 Setting up a run is Python, so threads would not do. A process takes a second to start, so this one never waits for
-that: it works through the runs itself, and others join in once they are ready. joblib cannot count this
-process among its workers, so it starts one more and warms it up: `compare heater` then took a third more CPU time.
+that: it works through the runs itself, and others join in once they are ready.
+joblib would leave this process idle and start one more, which makes `compare heater` 14% slower on two cores.
 """
 
 import collections
