@@ -12,7 +12,7 @@ LEAST = 0.1  # of the gain, which still removes a drift
 FADE = 2.0  # time scales: about the tail of a move
 NOISE_TICKS = 256  # long beside a load's onset, which must not pass for noise
 MEAN_TICKS = 4  # few, so that a load restores the gain at once, yet enough that noise seldom does
-BY_RATE = 12  # so that a move of a sixth of the range asks for the whole gain
+BY_RATE, BY_CURVATURE = 12, 16  # a move of a sixth of the range asks for the whole gain, from its onset
 
 
 class IntegralSchedule(Block):
@@ -32,6 +32,7 @@ class IntegralSchedule(Block):
         self.noise += (abs(error - self.last_error) - self.noise) / NOISE_TICKS
         self.mean_error += (error - self.mean_error) / MEAN_TICKS
         self.last_error = error
-        movement, faded = BY_RATE * abs(signals.rate), self.level - self.fading * self.level
+        movement = BY_RATE * abs(signals.rate) + BY_CURVATURE * np.minimum(abs(signals.curvature), 1)
+        faded = self.level - self.fading * self.level
         self.level = np.where(abs(self.mean_error) >= self.noise, 1.0, np.maximum(faded, movement))
         return LEAST + (1 - LEAST) * self.level

@@ -47,7 +47,8 @@ class NarmaL2(LearningLaw):
         self.increments = Increments(loop, horizon)
         self.forecast = forecast(self.tau, horizon)[-1]
         self.network = Network((4, *self.hidden, 2), loop.rng, linear_path=True, spread=1.0, quiet=True, bound=16)
-        self.kalman = Kalman(2 * output_size(self.network), NOISE * self.tau, DRIFT * self.forgetting / self.tau, PRIOR)
+        noise, drift = NOISE * self.tau, DRIFT * self.forgetting / self.tau
+        self.kalman = Kalman(2 * output_size(self.network), noise, drift, PRIOR, resets=True)
         self.typical_g = weights(0.0, bound=8)  # positive if the model agrees with the PID on which way to act
         self.experience = weights(0.0, bound=1)  # the share of the warm-up done; checkpoints store this name
         self.offset = state(0.0, bound=4)  # the mean residual of late: this is the law's integral action

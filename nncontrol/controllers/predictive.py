@@ -49,7 +49,7 @@ class Predictive(LearningLaw):
         self.reference = Smoothed(0.0, self.tau)  # as the output is, so that the two compare
         self.forecast = forecast(self.tau, self.ticks)
         self.network = Network((4, *self.hidden, 1), loop.rng, linear_path=True, spread=0.8, quiet=True, bound=16)
-        self.kalman = KalmanOutput(self.network, NOISE * self.tau, DRIFT * self.forgetting / self.tau)
+        self.kalman = KalmanOutput(self.network, NOISE * self.tau, DRIFT * self.forgetting / self.tau, resets=True)
         self.experience = weights(0.0, bound=1)  # the share of the warm-up done; checkpoints store this name
         self.x = sample(np.zeros(4), bound=4)  # the model's input
         self.curvature = sample(0.0, bound=16)  # of the output: what the model predicts

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from nncontrol.blocks.back_off import FIRST_WAIT, BackOff
 from nncontrol.blocks.counterfactual import Counterfactual
 from nncontrol.blocks.excitation import Excitation
 from nncontrol.blocks.loop import Loop
@@ -24,7 +25,6 @@ FAR = 0.2  # an error of a tenth of the sensor's range
 NEGLIGIBLE = 0.005  # a correction too small to blame for anything
 MOST = 2**30 - 1  # where tallies stop
 # In time scales:
-FIRST_WAIT, LONGEST_WAIT = 32.0, 2048.0  # after a fall-back: a few moves, and a few hundred
 ADOPTION = 8.0  # in which the base's integrator adopts the correction: slow beside a move
 FADE = 3.0  # in which the rest goes once the base drives, since much of it belonged to a move
 
@@ -55,14 +55,12 @@ class Supervisor(Controller):
         self.counterfactual = Counterfactual(loop)
         self.performance = PerformanceMonitor(loop)
         self.oscillation = Oscillation(loop, 2 * limits.oscillation)
+        self.back_off = BackOff(self.tau)
         self.rollback = Rollback(law, self.tau)
         self.authority = parameter(2 * limits.authority, f"{limits.authority:g} of the actuator's range")  # of the law
         self.least_error = parameter(2 * limits.error, f"{limits.error:g} of the sensor's range")  # to fall back for
         self.correction = state(loop.zeros, bound=2)  # the command less the base's
         self.override = state(loop.zeros, bound=16)  # the command less the law's
-        self.longest_wait = min(round(LONGEST_WAIT * self.tau), MOST)
-        self.wait = counter(MOST + 1, min(round(FIRST_WAIT * self.tau), MOST))  # ticks, after the next fall-back
-        self.waiting = counter(MOST + 1)  # ticks until the law may try again
         self.influence = state(0.0, bound=2)  # the largest correction of late
         self.status = counter(len(Status))
         self.fallbacks = counter(MOST + 1)
@@ -110,21 +108,21 @@ class Supervisor(Controller):
         train(self.law)
 
     def _watch(self, signals: Signals) -> None:
-        """Fall back if the loop misbehaves under the law. Each time, the wait for another try is twice as long."""
+        """Fall back if the loop misbehaves under the law."""
         excused = self.least_error + self.counterfactual.worst_without_law
         if signals.scored is not None:  # a slower move sets off early, before the base's error has come
             excused = np.maximum(excused, np.sum(abs(signals.ahead - signals.scored)))
         too_large = (self.counterfactual.with_law > excused) & np.any(abs(signals.error) > self.least_error)
         swinging = self.oscillation.update(signals, watching=(self.influence >= NEGLIGIBLE) & ~self.fallen)
-        self.waiting = np.maximum(self.waiting - 1, 0)
+        self.back_off.elapse(driving=self.status == Status.DRIVING)
 
         def fall_back() -> None:
             self.status = np.where(swinging, Status.OSCILLATION, Status.LARGE_ERROR)
             self.fallbacks += 1  # too rare to wrap
-            self.waiting, self.wait = self.wait, np.minimum(2 * self.wait, self.longest_wait)
+            self.back_off.begin()
 
         when(~self.fallen & (self.driven > 0) & (too_large | swinging), fall_back)
-        self.fallen = self.waiting > 0
+        self.fallen = self.back_off.remaining > 0
 
     def _choose(self, signals: Signals, drives: Array, backup: Array, proposal: Array, left: Array) -> Array:
         """The law's proposal within its authority or else, with what is left of the correction fading, the backup."""

@@ -17,8 +17,16 @@ class Kalman(Block):
     """
 
     def __init__(
-        self, size: int, noise: float, drift: float = 0.0, initial: float = 100.0, largest_gain: float = 8.0
+        self,
+        size: int,
+        noise: float,
+        drift: float = 0.0,
+        initial: float = 100.0,
+        largest_gain: float = 8.0,
+        *,
+        resets: bool = False,
     ) -> None:
+        self.resets = resets
         self.noise = noise
         self.drift = drift
         self.initial = initial
@@ -36,18 +44,26 @@ class Kalman(Block):
         return gain
 
     def reset(self) -> None:
-        """Make the filter as ready to learn as it was at first."""
-        self.covariance = self.initial * np.eye(len(self.covariance))
+        """If it `resets`, become as ready to learn as at first, as suits a model of a plant that has changed."""
+        if self.resets:
+            self.covariance = self.initial * np.eye(len(self.covariance))
 
 
 class KalmanOutput(Module):
     """Trains a network's output layer and linear path, a sample at a time. Hidden layers stay as they are."""
 
     def __init__(
-        self, network: Network, noise: float, drift: float = 0.0, initial: float = 100.0, largest_gain: float = 8.0
+        self,
+        network: Network,
+        noise: float,
+        drift: float = 0.0,
+        initial: float = 100.0,
+        largest_gain: float = 8.0,
+        *,
+        resets: bool = False,
     ) -> None:
         self.network = network
-        self.kalman = Kalman(output_size(network), noise, drift, initial, largest_gain)
+        self.kalman = Kalman(output_size(network), noise, drift, initial, largest_gain, resets=resets)
 
     def update(self, forward: Pass, error: Array) -> None:
         gain = self.kalman.gain(output_features(self.network, forward))
