@@ -159,7 +159,7 @@ class Simulation:
         self._feed.hold_setpoint(value)
 
     def variable(self, name: str) -> np.ndarray:
-        """Any state or weights of the controller as they are now, by dotted name, such as `law.pid.integral`."""
+        """Any state or weights of the controller as they are now, by dotted name, such as `law.base.integral`."""
         self._catch_up(self._now + 1)
         return self.controller.real(name)
 

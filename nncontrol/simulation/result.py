@@ -83,7 +83,9 @@ def parts(result: Result, picture: Any) -> list["html.Part"]:
 
 
 def notes(result: Result) -> list[str]:
-    lines = []
+    lines, gains = [], result.system.gains
+    if gains and not result.system.settings.controller.pid:
+        lines.append(f"The PID was tuned: {', '.join(f'{name} = {gain}' for name, gain in gains.table().items())}.")
     if (timing := result.timing) and timing["cpu_load"]:
         lines.append(
             f"Sampling to actuation: {duration(timing['delay_min'])} to {duration(timing['delay_max'])}; "
