@@ -85,7 +85,7 @@ def _read(
         ignored = "" if clock is None else f", ignoring '{table.names[clock]}'"
         hint = " (add --time to resample by it instead)" if ignored and time is None else ""
         read.notes.append(f"took the rows to be {period:g} s apart{ignored}{hint}")
-        times = table.cells.index.get_indexer(read.lines) * period
+        times = read.time * period
     elif clock is None:
         raise InputError(
             f"{path} has no column named time or t among {', '.join(table.names[:12])}; "
@@ -110,13 +110,10 @@ def _stamps_suit(table: Table, clock: int, period: float, resample: bool) -> boo
 
 
 def _complete_rows(table: Table, positions: list[int], clock: int | None) -> Columns:
+    """With no `clock`, a row's time is its number."""
     signals = [table.numbers(position) for position in positions]
-    times, notes = (None, []) if clock is None else seconds(table, clock)
-    complete = np.ones(len(table.cells), bool)
-    for position, values in zip([*positions, clock], [*signals, times], strict=True):
-        if position is None or values is None:
-            continue
-        complete &= ~np.isnan(values)
+    times, notes = (np.arange(len(table.cells)), []) if clock is None else seconds(table, clock)
+    for position, values in zip(positions if clock is None else [*positions, clock], [*signals, times], strict=False):
         unread = table.cells[position][np.isnan(values)].dropna()
         if np.isnan(values).all() or len(unread) > max(5, len(values) // 10):
             what = (
@@ -125,23 +122,16 @@ def _complete_rows(table: Table, positions: list[int], clock: int | None) -> Col
                 else f"{table.path}: there is nothing in"
             )
             raise InputError(f"{what} column '{table.names[position]}'")
-    lines = table.cells.index.to_numpy()
+    lines, complete = table.cells.index.to_numpy(), ~np.isnan([*signals, times]).any(axis=0)
     if not complete.any():
         raise InputError(f"{table.path}: no row has a number in every chosen column")
     if not complete.all():
         notes.append(f"dropped {counted((~complete).sum(), 'incomplete row')}, starting at line {lines[~complete][0]}")
     names = tuple(table.names[position] for position in positions)
-    return Columns(
-        None if times is None else times[complete],
-        np.column_stack(signals)[complete],
-        names,
-        table.notes + notes,
-        lines[complete],
-    )
+    return Columns(times[complete], np.column_stack(signals)[complete], names, table.notes + notes, lines[complete])
 
 
 def _ordered_times(table: Table, read: Columns, clock: int, advice: str) -> np.ndarray:
-    assert read.time is not None
     if len(back := np.flatnonzero(np.diff(read.time) < 0)):
         at = back[0]
         raise InputError(

@@ -17,7 +17,7 @@ OFFER = "give --period to take the rows as evenly spaced instead"
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    time: np.ndarray | None  # seconds, never decreasing
+    time: np.ndarray  # seconds, or the rows' numbers if they have no stamps
     values: np.ndarray  # a row for each complete row of the file
     names: tuple[str, ...]
     notes: list[str]
@@ -49,29 +49,23 @@ def to_record(table: Table, times: np.ndarray, read: Columns, inputs: int, perio
             f"split at {counted(len(gaps), 'gap')} of up to {steps.max():.4g} s, "
             f"starting at line {read.lines[last][gaps[0]]}"
         )
-    pieces = np.split(np.arange(len(stamps)), gaps)
-    counts = [int(np.ptp(stamps[piece]) / period + 0.5) + 1 for piece in pieces]
+    pieces = [(piece - piece[0]) / period for piece in np.split(stamps, gaps)]  # in samples, each from its own start
+    counts = [int(piece[-1] + 0.5) + 1 for piece in pieces]
     if sum(counts) > MAX_SAMPLES:
         raise InputError(
             f"{table.path}: at {period:g} s, that is {sum(counts):,} samples and the limit is {MAX_SAMPLES:,}; "
             "give --time and a longer --period"
         )
     offsets = np.cumsum([0, *counts])
-    places = np.concatenate(
-        [offset + (stamps[piece] - stamps[piece[0]]) / period for offset, piece in zip(offsets, pieces, strict=False)]
-    )
+    places = np.concatenate([offset + piece for offset, piece in zip(offsets, pieces, strict=False)])
     grid = np.arange(offsets[-1])
     if len(grid) == len(places) and np.abs(places - grid).max() <= ON_TIME:
         samples, places = values, grid
     else:
         within = np.delete(steps, gaps - 1)
         notes.append(f"resampled steps of {within.min():.4g} to {within.max():.4g} s to {period:.6g} s")
-        samples = np.vstack(
-            [
-                _on_grid(places[piece] - offset, values[piece], count, inputs, held)
-                for piece, offset, count in zip(pieces, offsets, counts, strict=False)
-            ]
-        )
+        parts = zip(pieces, np.split(values, gaps), counts, strict=True)
+        samples = np.vstack([_on_grid(*part, inputs, held) for part in parts])
     if not held and (share := _interpolated_share(values[:, inputs:])) > 0.6:
         notes.append(
             f"{share:.0%} of the outputs repeat or lie on a line between their neighbours: "
@@ -96,13 +90,10 @@ def _on_grid(places: np.ndarray, values: np.ndarray, count: int, inputs: int, he
     if held:
         return values[np.searchsorted(places, grid + 0.5) - 1]
     edges = np.append(places, max(places[-1], count) + 1)
-    areas = np.vstack(
-        [np.zeros(inputs), np.cumsum((values[:, :inputs] - values[0, :inputs]) * np.diff(edges)[:, None], axis=0)]
-    )
-    u = [
-        first + np.diff(np.interp(np.arange(count + 1), edges, area))
-        for first, area in zip(values[0], areas.T, strict=False)
-    ]
+    u = []
+    for column in values[:, :inputs].T:
+        area = np.append(0.0, np.cumsum((column - column[0]) * np.diff(edges)))
+        u.append(column[0] + np.diff(np.interp(np.arange(count + 1), edges, area)))
     return np.column_stack([*u, *(np.interp(grid, places, y) for y in values[:, inputs:].T)])
 
 
@@ -110,32 +101,22 @@ def usual_step(steps: np.ndarray) -> float:
     """The period that the logger aimed for: the roundest number that the stamps do not contradict."""
     shortest = np.quantile(steps, 0.1, method="lower")
     multiples = steps / shortest
-    typical = (
-        shortest
-        if np.mean(np.abs(multiples - np.rint(multiples)) < 0.02) > 0.9 and np.mean(multiples > 2.5) > 0.05
-        else np.quantile(steps, 0.5, method="lower")
-    )
+    skips_ticks = np.mean(np.abs(multiples - np.rint(multiples)) < 0.02) > 0.9 and np.mean(multiples > 2.5) > 0.05
+    typical = shortest if skips_ticks else np.quantile(steps, 0.5, method="lower")
     usual = steps[np.abs(steps / typical - 1) < 0.6]
     mean = float(usual.mean())
-    doubt = max(
-        min(0.005 * mean, 0.5 * usual.std()) if usual.std() > ON_TIME * mean / 10 else np.ptp(usual) / len(usual),
-        1e-9 * mean,
-    )
+    jitters = usual.std() > ON_TIME * mean / 10
+    doubt = max(min(0.005 * mean, 0.5 * usual.std()) if jitters else np.ptp(usual) / len(usual), 1e-9 * mean)
     return next(rounded for digits in range(1, 18) if abs((rounded := float(f"{mean:.{digits}g}")) - mean) <= doubt)
 
 
 def _logs_changes_only(steps: np.ndarray, values: np.ndarray) -> bool:
     """Many stamps are missing, and no row repeats the one before."""
-    return bool(
-        np.mean(steps > 1.9) > 0.15 and np.diff(values, axis=0).any(axis=1).mean() > 0.98 and _is_coarse(values)
-    )
-
-
-def _is_coarse(values: np.ndarray) -> bool:
-    """A signal that never holds still would be logged at every tick, so its missing rows are lost ones."""
-    return bool(
-        np.mean([len(np.unique(np.round(np.abs(np.diff(column)), 9))) for column in values.T]) < 0.3 * len(values)
-    )
+    if np.mean(steps > 1.9) <= 0.15 or np.diff(values, axis=0).any(axis=1).mean() <= 0.98:
+        return False
+    # A signal that never holds still would be logged at every tick, so its missing rows are lost ones.
+    sizes_of_change = [len(np.unique(np.round(np.abs(np.diff(column)), 9))) for column in values.T]
+    return bool(np.mean(sizes_of_change) < 0.3 * len(values))
 
 
 def _interpolated_share(outputs: np.ndarray) -> float:

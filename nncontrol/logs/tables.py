@@ -68,15 +68,14 @@ class Table:
         """The position of a column given by its name, with or without its unit, or by its number from 1."""
         wanted = str(column).strip()
         if isinstance(column, str):
-            for form in (str, _folded, lambda name: _folded(bare(name))):
-                matches = [
-                    i for i, name in enumerate(self.names) if form(name) == (wanted if form is str else _folded(wanted))
-                ]
-                if len(matches) == 1:
-                    return matches[0]
-                if matches:
-                    numbers = " and ".join(str(i + 1) for i in matches)
-                    raise InputError(f"{self.path}: columns {numbers} are all called '{wanted}'; give the number")
+            exact = [i for i, name in enumerate(self.names) if name == wanted]
+            loose = [i for i, name in enumerate(self.names) if _folded(name) == _folded(wanted)]
+            unitless = [i for i, name in enumerate(self.names) if _folded(bare(name)) == _folded(wanted)]
+            if len(matches := exact or loose or unitless) > 1:
+                numbers = " and ".join(str(i + 1) for i in matches)
+                raise InputError(f"{self.path}: columns {numbers} are all called '{wanted}'; give the number")
+            if matches:
+                return matches[0]
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
             return int(wanted) - 1
         if wanted.isdecimal() or not self.has_header:
@@ -93,12 +92,8 @@ class Table:
 
         cells = self.cells[position]
         if not pd.api.types.is_numeric_dtype(cells):
-            text = (
-                cells.astype(str)
-                .str.strip()
-                .str.replace("\u2212", "-")
-                .str.replace(r"(?<=\d)[\s'](?=\d{3})", "", regex=True)
-            )
+            text = cells.astype(str).str.strip().str.replace("\u2212", "-")
+            text = text.str.replace(r"(?<=\d)[\s'](?=\d{3})", "", regex=True)  # as in 12 500 or 12'500
             cells = pd.to_numeric(self._with_decimal_points(text, position), errors="coerce")
         values = cells.to_numpy(float, na_value=np.nan)
         return np.where(np.abs(values) < LARGEST, values, np.nan)
