@@ -128,7 +128,7 @@ def test_the_compiled_free_run_is_predict_fed_back_even_where_it_runs_away(units
     member = random_member(Lags(order, (range(2), range(1, 4))), units, 2, seed=0)
     member.network.output.bias += [0.0, 8.0]  # drives the second output into its guard
     extent = Extent(*[np.zeros(2)] * 5, sensor_limits=np.array([[-np.inf, np.inf]] * 2))
-    model = Model(record.inputs, record.outputs, 1.0, member, Scaling.of(record), extent)
+    model = Model(record.inputs, record.outputs, 1.0, *member, Scaling.of(record), extent)
     y = record.y.copy()
     for k in range(5, len(y)):
         y[k] = model.predict(y[k - 1 :: -1], record.u[k::-1])

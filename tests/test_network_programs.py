@@ -16,7 +16,6 @@ from nncontrol.compiler.lowering import lower
 from nncontrol.compiler.replay import evaluate
 from nncontrol.errors import InputError
 from nncontrol.firmware.networks import is_network_source, network_program
-from nncontrol.identification.ensemble import Member
 from nncontrol.identification.features import Lags, Scaling
 from nncontrol.identification.model import Extent, Model
 from nncontrol.identification.model_file import save_model
@@ -248,7 +247,8 @@ def test_an_identified_model_predicts_the_next_change(tmp_path):
         ["u"],
         ["y"],
         0.1,
-        Member(Lags(2, (range(2),)), network),
+        Lags(2, (range(2),)),
+        network,
         Scaling(5 * one, 3 * one, 50 * one, 20 * one, one),
         extent,
     )

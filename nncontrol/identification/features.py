@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from nncontrol.compiler import Array
-from nncontrol.identification.statistics import changes
 from nncontrol.logs import Record
 from nncontrol.networks.samples import mean_and_spread
 
@@ -48,7 +47,7 @@ class Scaling:
     @classmethod
     def of(cls, record: Record) -> "Scaling":
         output_scale = record.y.std(axis=0)
-        change_scale = np.maximum(np.sqrt(np.mean(changes(record) ** 2, axis=0)), 1e-9 * output_scale)
+        change_scale = np.maximum(np.sqrt(np.mean(record.changes**2, axis=0)), 1e-9 * output_scale)
         return cls(*mean_and_spread(record.u), record.y.mean(axis=0), output_scale, change_scale)
 
     def level(self, y: Array) -> Array:

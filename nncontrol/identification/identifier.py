@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nncontrol.errors import InputError
-from nncontrol.identification.baseline import choose_arx, fit_arx
 from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.excitation import excitation_warnings
+from nncontrol.identification.features import Lags
+from nncontrol.identification.fitting import least_squares
 from nncontrol.identification.folds import FOLDS, Folds
 from nncontrol.identification.model import MAX_SIGNALS, Extent, Model
 from nncontrol.identification.result import Identification
 from nncontrol.identification.score import Score
-from nncontrol.identification.search import Search
-from nncontrol.identification.statistics import changes
+from nncontrol.identification.search import MOST_TRAINED, Search
 from nncontrol.learning.levenberg import one_thread
 from nncontrol.logs import Record
 from nncontrol.logs.record import MAX_SAMPLES, check_alike, join
@@ -47,15 +47,15 @@ def identify(
         folds = Folds(record, extent.sensor_limits)
         search = Search(folds, seed, progress)
         finalists = search.run()
-        arx_lags = choose_arx(folds, finalists[0].delays)
+        arx_lags = _choose_arx(folds, finalists[0].delays)
 
         def as_model(member: Member) -> Model:
-            return Model(record.inputs, record.outputs, record.period, member, folds.scaling, extent)
+            return Model(record.inputs, record.outputs, record.period, *member, folds.scaling, extent)
 
         model = as_model(search.ensemble(finalists))
         by_fold = [average([search.fit(each, fold) for each in finalists]) for fold in range(FOLDS)]
-        validation = _held_out_score(folds, by_fold, [fit_arx(folds, arx_lags, fold) for fold in range(FOLDS)])
-        tested = _test_score(test, skip or 0, model, as_model(fit_arx(folds, arx_lags))) if test else None
+        validation = _held_out_score(folds, by_fold, [_fit_arx(folds, arx_lags, fold) for fold in range(FOLDS)])
+        tested = _test_score(test, skip or 0, model, as_model(_fit_arx(folds, arx_lags))) if test else None
     progress(1.0)
     notes = [note for log in [*logs, *([test] if test else [])] for note in log.notes]
     notes += [
@@ -86,20 +86,19 @@ def _check(record: Record, seed: int) -> None:
         raise InputError("the log holds a value beyond 1e30, as instruments write for a failed reading; blank it out")
     if not np.ptp(record.u, axis=0).any():
         raise InputError(f"no excitation: the input '{record.inputs[0]}' never changes; `nncontrol excite` writes one")
-    for name, moves in zip(record.outputs, np.abs(changes(record)).max(axis=0), strict=True):
+    for name, moves in zip(record.outputs, np.abs(record.changes).max(axis=0), strict=True):
         if not moves:
             raise InputError(f"the output '{name}' never changes; check the column, or excite the plant harder")
 
 
 def _extent(record: Record) -> Extent:
     input_range, output_range = (np.column_stack([x.min(axis=0), x.max(axis=0)]) for x in (record.u, record.y))
-    saturates = [
-        [_saturates(y, end, record.u) for end in ends] for y, ends in zip(record.y.T, output_range, strict=True)
-    ]
+    outputs = zip(record.y.T, output_range, strict=True)
+    saturates = [[_saturates(y, end, record.u) for end in ends] for y, ends in outputs]
     return Extent(
         input_range=input_range,
         output_range=output_range,
-        largest_change=np.abs(changes(record)).max(axis=0),
+        largest_change=np.abs(record.changes).max(axis=0),
         first_input=record.u[0],
         first_output=record.y[0],
         sensor_limits=np.where(saturates, output_range, [-np.inf, np.inf]),
@@ -116,16 +115,30 @@ def _saturates(y: np.ndarray, end: float, u: np.ndarray) -> bool:
     return bool(sum(moved) >= 2 and pinned > max(0.01 * len(y), 0.5 * nearby))
 
 
+def _fit_arx(folds: Folds, lags: Lags, without: int | None = None) -> Member:
+    """The linear ARX model that a network has to beat."""
+    return Member(lags, least_squares(folds.training_runs(lags, MOST_TRAINED, without)))
+
+
+def _choose_arx(folds: Folds, delays: tuple[int, ...]) -> Lags:
+    """The order and dead time that do best in free run on the held-out quarters."""
+
+    def error(lags: Lags) -> float:
+        held_out = enumerate(folds.held_out)
+        return sum(folds.error(_fit_arx(folds, lags, fold), samples[:MOST_TRAINED]) ** 2 for fold, samples in held_out)
+
+    dead_times = dict.fromkeys([delays, (0,) * len(delays)])
+    return min((Lags.around(order, each) for each in dead_times for order in folds.orders), key=error)
+
+
 def _held_out_score(folds: Folds, models: list[Member], arx: list[Member]) -> Score:
     record = folds.record
     simulated, linear = record.y.copy(), record.y.copy()
     for samples, model, baseline in zip(folds.held_out, models, arx, strict=True):
         simulated[samples] = folds.scaling.output(folds.simulate(model, samples))
         linear[samples] = folds.scaling.output(folds.simulate(baseline, samples))
-    index = np.arange(len(record))
-    return Score(
-        record, simulated, linear, np.isin(index, folds.scored), np.isin(index, [s[0] for s in folds.held_out])
-    )
+    index, restarts = np.arange(len(record)), [samples[0] for samples in folds.held_out]
+    return Score(record, simulated, linear, np.isin(index, folds.scored), np.isin(index, restarts))
 
 
 def _test_score(test: Record, skip: int, model: Model, arx: Model) -> Score:

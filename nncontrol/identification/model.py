@@ -1,6 +1,6 @@
 """An identified plant: one NARX network with its lags and scaling."""
 
-from collections.abc import Sequence
+import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from nncontrol.compiler import Array, Module
 from nncontrol.errors import InputError
-from nncontrol.identification.ensemble import Member, average
 from nncontrol.identification.features import Lags, Scaling, features
 from nncontrol.identification.simulation_error import GUARD, FreeRuns, simulate
 from nncontrol.logs import Record
@@ -43,25 +42,17 @@ class ScaledNetwork(NamedTuple):
     output_offset: np.ndarray
 
 
+@dataclass(eq=False, repr=False)
 class Model(Module):
     """y[k] = y[k-1] + network(y[k-1], the last changes of y, a window of u), with each signal scaled."""
 
-    def __init__(
-        self,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        period: float,
-        member: Member,
-        scaling: Scaling,
-        extent: Extent,
-    ) -> None:
-        self.inputs = tuple(inputs)
-        self.outputs = tuple(outputs)
-        self.period = period
-        self.lags: Lags = member.lags
-        self.network: Network = member.network
-        self.scaling = scaling
-        self.extent = extent
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    period: float
+    lags: Lags
+    network: Network
+    scaling: Scaling
+    extent: Extent
 
     def predict(self, past_outputs: Array, recent_inputs: Array) -> Array:
         """y[k], in plain NumPy that can be traced. Both arguments have a column for each signal.
@@ -109,7 +100,7 @@ class Model(Module):
                 rows.append((scaling.input_offset[i], scaling.input_scale[i], *extent.input_range[i]))
         old_offset, old_scale, low, high = np.array(rows).T
         offset, scale = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
-        network = average([Member(self.lags, self.network)]).network  # a copy
+        network = copy.deepcopy(self.network)
         linear = network.linear or network.output
         for layer, biased in [(linear, network.output), *((hidden, hidden) for hidden in network.hidden)]:
             biased.bias += layer.weights @ ((offset - old_offset) / old_scale)

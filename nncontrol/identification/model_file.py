@@ -1,15 +1,15 @@
 """A model as JSON. Numbers are written with every digit, so they come back exactly."""
 
 import json
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from nncontrol.errors import InputError
 from nncontrol.files import write_files
-from nncontrol.identification.ensemble import Member
 from nncontrol.identification.features import Lags, Scaling
 from nncontrol.identification.model import MAX_SIGNALS, Extent, Model
 from nncontrol.logs.record import check_period
@@ -18,6 +18,10 @@ from nncontrol.networks import Network
 FORMAT = "nncontrol-model"
 VERSION = 1
 MAX_BYTES = 20_000_000
+# For each key of a signal in the file, the array of Scaling or Extent in which that signal has a row.
+INPUT_ARRAYS = {"offset": "input_offset", "scale": "input_scale", "range": "input_range", "first": "first_input"}
+OUTPUT_ARRAYS = {"offset": "output_offset", "scale": "output_scale", "range": "output_range", "first": "first_output"}
+OUTPUT_ARRAYS |= {key: key for key in ("change_scale", "largest_change", "sensor_limits")}
 
 Positive = Annotated[float, Field(gt=0)]
 Lag = Annotated[int, Field(ge=0, le=10_000)]
@@ -90,44 +94,24 @@ class _File(_Strict):
 
 
 def to_text(model: Model) -> str:
-    scaling, extent = model.scaling, model.extent
-    inputs = [
-        _Input(
-            name=name,
-            offset=scaling.input_offset[i],
-            scale=scaling.input_scale[i],
-            range=extent.input_range[i],
-            first=extent.first_input[i],
-            lags=(model.lags.inputs[i][0], model.lags.inputs[i][-1]),
-        )
-        for i, name in enumerate(model.inputs)
-    ]
-    limits = np.where(np.isfinite(extent.sensor_limits), extent.sensor_limits.astype(object), np.array(None))
-    outputs = [
-        _Output(
-            name=name,
-            offset=scaling.output_offset[i],
-            scale=scaling.output_scale[i],
-            range=extent.output_range[i],
-            first=extent.first_output[i],
-            change_scale=scaling.change_scale[i],
-            largest_change=extent.largest_change[i],
-            sensor_limits=limits[i],
-        )
-        for i, name in enumerate(model.outputs)
-    ]
-    layers = [
-        _Layer(weights=layer.weights.tolist(), bias=layer.bias.tolist() if layer.has_bias else None)
-        for layer in model.network.layers
-    ]
+    arrays, limits = vars(model.scaling) | vars(model.extent), model.extent.sensor_limits
+    arrays["sensor_limits"] = np.where(np.isfinite(limits), limits.astype(object), np.array(None))
+
+    def signals(names: tuple[str, ...], keys: dict[str, str]) -> list[dict[str, Any]]:
+        return [{"name": name} | {key: arrays[keys[key]][i] for key in keys} for i, name in enumerate(names)]
+
+    inputs = zip(signals(model.inputs, INPUT_ARRAYS), model.lags.inputs, strict=True)
     file = _File(
         format="nncontrol-model",
         version=1,
         period=model.period,
-        inputs=inputs,
-        outputs=outputs,
+        inputs=[_Input(**signal, lags=(window[0], window[-1])) for signal, window in inputs],
+        outputs=[_Output(**signal) for signal in signals(model.outputs, OUTPUT_ARRAYS)],
         output_lags=model.lags.outputs,
-        layers=layers,
+        layers=[
+            _Layer(weights=layer.weights.tolist(), bias=layer.bias.tolist() if layer.has_bias else None)
+            for layer in model.network.layers
+        ],
     )
     return json.dumps(file.model_dump(), indent=1) + "\n"
 
@@ -144,29 +128,15 @@ def load_model(path: str | Path) -> Model:
         layer.weights = np.array(saved.weights)
         if layer.has_bias:
             layer.bias = np.array(saved.bias)
-
-    def of_inputs(key: str) -> np.ndarray:
-        return np.array([getattr(each, key) for each in file.inputs], float)
-
-    def of_outputs(key: str) -> np.ndarray:
-        return np.array([getattr(each, key) for each in file.outputs], float)
-
-    limits = of_outputs("sensor_limits")
-    return Model(
-        [each.name for each in file.inputs],
-        [each.name for each in file.outputs],
-        file.period,
-        Member(file.lags, network),
-        Scaling(of_inputs("offset"), of_inputs("scale"), *map(of_outputs, ("offset", "scale", "change_scale"))),
-        Extent(
-            input_range=of_inputs("range"),
-            output_range=of_outputs("range"),
-            largest_change=of_outputs("largest_change"),
-            first_input=of_inputs("first"),
-            first_output=of_outputs("first"),
-            sensor_limits=np.where(np.isnan(limits), [-np.inf, np.inf], limits),
-        ),
-    )
+    arrays = {
+        array: np.array([getattr(signal, key) for signal in signals], float)
+        for signals, keys in ((file.inputs, INPUT_ARRAYS), (file.outputs, OUTPUT_ARRAYS))
+        for key, array in keys.items()
+    }
+    arrays["sensor_limits"] = np.where(np.isnan(arrays["sensor_limits"]), [-np.inf, np.inf], arrays["sensor_limits"])
+    scaling = Scaling(**{field.name: arrays.pop(field.name) for field in fields(Scaling)})
+    inputs, outputs = (tuple(signal.name for signal in signals) for signals in (file.inputs, file.outputs))
+    return Model(inputs, outputs, file.period, file.lags, network, scaling, Extent(**arrays))
 
 
 def _read(path: Path) -> _File:

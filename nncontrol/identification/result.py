@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nncontrol.errors import InputError
-from nncontrol.files import write_files
+from nncontrol.files import Content, write_files
 from nncontrol.identification.model import Model
 from nncontrol.identification.model_file import to_text
 from nncontrol.identification.score import Score
 from nncontrol.reports import html
+from nncontrol.reports.csv_text import signals_csv
 from nncontrol.reports.figures import png
 from nncontrol.reports.tables import table
 
@@ -91,8 +92,8 @@ class Identification:
     def save(self, path: str | Path) -> list[Path]:
         """Write MODEL.json, MODEL.png and, with a test log, MODEL.test.csv. Returns their paths."""
         folder, names = Path(path).parent, file_names(Path(path), bool(self.test))
-        contents: list[str | bytes] = [to_text(self.model), png(self.plot())]
-        contents += [self.test.to_csv()] if self.test else []
+        contents: list[Content] = [to_text(self.model), png(self.plot())]
+        contents += [signals_csv(self.test.columns())] if self.test else []
         write_files(folder, dict(zip(names, contents, strict=True)))
         return [folder / name for name in names]
 

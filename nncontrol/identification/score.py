@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from nncontrol.logs import Record
-from nncontrol.reports.csv_text import signals_csv
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +42,6 @@ class Score:
         values = [np.interp(places, grid, y) for y in (*self.record.y.T, *self.simulated.T)]
         names = [f"{kind}_{name}" for kind in ("measured", "simulated") for name in self.record.outputs]
         return {"time": places * self.record.period} | dict(zip(names, values, strict=True))
-
-    def to_csv(self) -> str:
-        return b"".join(signals_csv(self.columns())).decode()
 
     def _rmse(self, simulated: np.ndarray) -> list[float]:
         return np.sqrt(np.mean((simulated - self.record.y)[self.scored] ** 2, axis=0)).tolist()

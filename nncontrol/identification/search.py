@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nncontrol.identification.dead_time import guess_delays
 from nncontrol.identification.ensemble import Member, average
-from nncontrol.identification.features import Lags
+from nncontrol.identification.features import Lags, Scaling, features_at
 from nncontrol.identification.fitting import HORIZONS, Form, add_units, amplification, fit_linear, pole_radius, train
 from nncontrol.identification.folds import FOLDS, Folds
 from nncontrol.identification.simulation_error import FreeRuns, rms_error
 from nncontrol.identification.statistics import correlation_time, spread
 from nncontrol.learning.levenberg import WeightVector
+from nncontrol.logs import Record
 
 UNITS = 5  # to begin with; doubled while that helps
 FINALISTS = 4
@@ -21,6 +21,7 @@ NEARLY_AS_GOOD = 1.5
 SHORT = 3000  # samples; below this, chance matters more than time
 MOST_TRAINED = 60_000  # samples; more add little, and they are spread over the whole record
 MOST_JUDGED = 200_000
+MAX_DELAY = 500  # samples
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Search:
 
     def _choose_delays(self) -> None:
         self._enter(Structure(2, (0,) * len(self.record.inputs), UNITS))
-        for i, lag in enumerate(guess_delays(self.record, self.folds.scaling)):
+        for i, lag in enumerate(_guess_delays(self.record, self.folds.scaling)):
             delays = self.best.delays
             # The guess is where the response is steepest, which in a noisy log is well after it begins.
             for start in (round(share * lag) for share in (1, 0.75, 0.5) if share * lag >= 2):
@@ -174,6 +175,26 @@ class Search:
         most = 160_000 / min(len(self.record), 1000) if self.is_short else 450
         is_basic = structure.order <= 2 and structure.units <= UNITS
         return is_basic or (outputs * weights <= most and 4 * weights <= self.record.y.size)
+
+
+def _guess_delays(record: Record, scaling: Scaling) -> tuple[int, ...]:
+    """For each input, the lag that best explains what the outputs' own past does not."""
+    samples = np.flatnonzero(record.age > 0)
+    samples = samples[spread(len(samples), 8000)]
+    first = samples - record.age[samples]
+    past = features_at(Lags(min(10, len(samples) // 20 + 1), ()), scaling, record, samples)
+    basis = np.linalg.qr(np.column_stack([past, np.ones(len(samples))]))[0]
+
+    def unexplained(signal: np.ndarray) -> np.ndarray:
+        return signal - basis @ (basis.T @ signal)
+
+    residual = unexplained(scaling.level(record.y[samples]))
+    residual /= np.linalg.norm(residual, axis=0) + 1e-300
+    delays, longest = [], min(MAX_DELAY, record.age.max() // 8)
+    for u in ((record.u - scaling.input_offset) / scaling.input_scale).T:
+        shifted = (unexplained(u[np.maximum(samples - lag, first)]) for lag in range(longest + 1))
+        delays.append(int(np.argmax([np.sum((x @ residual) ** 2) / (x @ x + 1e-9) for x in shifted])))
+    return tuple(delays)
 
 
 def _risk(member: Member, runs: FreeRuns) -> float:

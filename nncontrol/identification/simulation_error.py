@@ -38,11 +38,10 @@ class FreeRuns:
     def __len__(self) -> int:
         return len(self.levels)
 
-    def cut(self, rows: np.ndarray, every: int | None = None) -> "FreeRuns":
+    def cut(self, rows: np.ndarray, every: int) -> "FreeRuns":
         """These rows alone, in runs no longer than `every`."""
         starts = self.starts[rows] | (np.diff(rows, prepend=-2) != 1)
-        if every:
-            starts[every // 2 :: every] = True
+        starts[every // 2 :: every] = True
         return FreeRuns(self.features[rows], self.levels[rows], starts, self.states, self.gain, self.limits)
 
 
@@ -58,10 +57,10 @@ def rms_error(network: Network, runs: FreeRuns) -> float:
 
 
 class SimulationError:
-    def __init__(self, network: Network, runs: FreeRuns, importance: float = 1.0) -> None:
+    def __init__(self, network: Network, runs: FreeRuns) -> None:
         self.network = network
         self.runs = runs
-        self.importance = importance
+        self.importance = 1.0
         self.vector = WeightVector(network)
         self.units = network.sizes[1] if network.hidden else 0
         self.features = runs.features.copy()

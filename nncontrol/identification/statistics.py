@@ -2,13 +2,6 @@
 
 import numpy as np
 
-from nncontrol.logs import Record
-
-
-def changes(record: Record) -> np.ndarray:
-    """How far the outputs move from each sample to the next."""
-    return np.diff(record.y, axis=0)[record.age[1:] > 0]
-
 
 def correlation_time(signals: np.ndarray) -> float:
     """How many samples of these signals, which have no offset, are worth one independent sample."""

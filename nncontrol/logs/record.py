@@ -1,6 +1,5 @@
 """Evenly spaced samples of logged inputs and outputs."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,15 +42,15 @@ class Record:
         """The complete rows that were read, before resampling."""
         return len(self) if self.logged is None else len(self.logged)
 
-    @property
-    def pieces(self) -> list[slice]:
-        """The stretches with no break in them."""
-        return [slice(start, stop) for start, stop in itertools.pairwise([0, *self.breaks, len(self)])]
-
     @cached_property
     def age(self) -> np.ndarray:
-        """For each sample, how many come before it in its piece."""
-        return np.concatenate([np.arange(piece.stop - piece.start) for piece in self.pieces])
+        """For each sample, how many come before it in its piece: the stretch with no break in it."""
+        return np.concatenate([np.arange(length) for length in np.diff([0, *self.breaks, len(self)])])
+
+    @property
+    def changes(self) -> np.ndarray:
+        """How far the outputs move from each sample to the next, within a piece."""
+        return np.diff(self.y, axis=0)[self.age[1:] > 0]
 
 
 def check_period(period: float, place: str = "") -> None:
