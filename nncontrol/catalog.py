@@ -13,7 +13,7 @@ import sysconfig
 import threading
 import types
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
@@ -32,9 +32,8 @@ _neighbours: set[str] = set()
 
 def built_in(package: str) -> list[str]:
     """The files of a package that define a class of their own name: `feedback_error.py` and `FeedbackError`."""
-    names = (
-        module.name.replace("_", "-") for module in pkgutil.iter_modules(importlib.import_module(package).__path__)
-    )
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    names = (module.name.replace("_", "-") for module in modules)
     return sorted(name for name in names if _built_in_class(package, name))
 
 
@@ -131,60 +130,47 @@ def _is_users(name: str, place: str) -> bool:
     return not is_installed and name.partition(".")[0] != "nncontrol"
 
 
-def build(
-    kind: Any,
-    settings: Mapping[str, Any],
-    section: str,
-    *,
-    settable: Collection[str] = (),
-    siblings: Collection[str] = (),
-) -> Any:
-    """A new instance of `kind`, a dataclass or an instance of one, with its fields checked against their types.
-
-    `settable` keys become attributes even if they are not fields; `siblings` are the section's own keys, which
-    are dropped if they are not.
-    """
-    cls = kind if isinstance(kind, type) else type(kind)
-    known = fields(cls)
-    for key in settings:
-        if key not in known and key not in settable and key not in siblings:
-            advice = suggestion(key, [*known, *settable, *siblings])
-            if hasattr(cls, key) and not callable(getattr(cls, key)):
-                advice = f"make it a field of a @dataclass, as in `{key}: float = ...`"
-            raise InputError(f"{section}.{key}: {cls.__name__} has no such setting; {advice}")
-    given = {key: _checked(cls, key, value, section) for key, value in settings.items() if key in known}
-    if isinstance(kind, type):
-        if issubclass(cls, Module) and dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:
-            raise InputError(f"{section}.kind: {cls.__name__} keeps state, so it cannot be a frozen dataclass")
-        for name, field in known.items():
-            if name not in given and field.default is field.default_factory is dataclasses.MISSING:
-                raise InputError(f"{section}.{name}: is required")
-        instance = call_user_code(cls, **given)
-    else:
-        instance = call_user_code(dataclasses.replace, kind, **given) if given else duplicate(kind)
-        for key in (key for key in settable if key not in known and key in vars(kind)):
-            if key not in vars(instance):  # assigned to it, not derived by it
-                object.__setattr__(instance, key, vars(kind)[key])
-    for key in (key for key in settings if key in settable and key not in known):
-        if isinstance(getattr(cls, key, None), property):
-            raise InputError(f"{section}.{key}: {cls.__name__} works this out from its fields, so set those instead")
-        object.__setattr__(instance, key, settings[key])
-    return instance
-
-
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The arguments of `build`, for something of which each run needs a new one."""
+    """How to make something of which each run needs a new one."""
 
-    kind: Any
+    kind: Any  # a dataclass, or an instance of one
     settings: Mapping[str, Any]
     section: str
-    settable: tuple[str, ...] = ()
-    siblings: tuple[str, ...] = ()
+    settable: tuple[str, ...] = ()  # keys that become attributes even if they are not fields
+    siblings: tuple[str, ...] = ()  # the section's own keys, which are dropped if they are not fields
 
     def make(self, changes: Mapping[str, Any] | None = None, section: str | None = None) -> Any:
-        settings = {**self.settings, **(changes or {})}
-        return build(self.kind, settings, section or self.section, settable=self.settable, siblings=self.siblings)
+        """A new instance, with its fields checked against their types."""
+        settings, section = {**self.settings, **(changes or {})}, section or self.section
+        cls: Any = self.kind if isinstance(self.kind, type) else type(self.kind)
+        known = fields(cls)
+        for key in settings:
+            if key not in (keys := [*known, *self.settable, *self.siblings]):
+                advice = suggestion(key, keys)
+                if hasattr(cls, key) and not callable(getattr(cls, key)):
+                    advice = f"make it a field of a @dataclass, as in `{key}: float = ...`"
+                raise InputError(f"{section}.{key}: {cls.__name__} has no such setting; {advice}")
+        given = {key: _checked(cls, key, value, section) for key, value in settings.items() if key in known}
+        attributes = [key for key in self.settable if key not in known]
+        if self.kind is cls:
+            if issubclass(cls, Module) and dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:
+                raise InputError(f"{section}.kind: {cls.__name__} keeps state, so it cannot be a frozen dataclass")
+            for name, field in known.items():
+                if name not in given and field.default is field.default_factory is dataclasses.MISSING:
+                    raise InputError(f"{section}.{name}: is required")
+            instance = call_user_code(cls, **given)
+        else:
+            instance = call_user_code(dataclasses.replace, self.kind, **given) if given else duplicate(self.kind)
+            for key in attributes:
+                if key in vars(self.kind) and key not in vars(instance):  # assigned to it, not derived by it
+                    object.__setattr__(instance, key, vars(self.kind)[key])
+        for key in (key for key in settings if key in attributes):
+            if isinstance(getattr(cls, key, None), property):
+                advice = "works this out from its fields, so set those instead"
+                raise InputError(f"{section}.{key}: {cls.__name__} {advice}")
+            object.__setattr__(instance, key, settings[key])
+        return instance
 
 
 def duplicate(thing: Any) -> Any:
@@ -195,9 +181,8 @@ def duplicate(thing: Any) -> Any:
 
 
 def fields(cls: Any) -> dict[str, dataclasses.Field[Any]]:
-    return (
-        {field.name: field for field in dataclasses.fields(cls) if field.init} if dataclasses.is_dataclass(cls) else {}
-    )
+    declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    return {field.name: field for field in declared if field.init}
 
 
 def _checked(cls: type, key: str, value: Any, section: str) -> Any:

@@ -64,7 +64,8 @@ def write_files(folder: Path, files: Mapping[str, Content], *, editable: Collect
         for name, draft in drafts.items():
             draft.replace(folder / name)
         ledger.files.update(written)
-        _remove(folder, ledger, _parts_of(result, ledger) - files.keys())
+        replaced = {name for name, whole in ledger.results.items() if result and whole == result}
+        _remove(folder, ledger, replaced - files.keys())
         _write_ledger(folder, ledger)
     finally:
         for draft in drafts.values():
@@ -91,10 +92,6 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
                 f"{folder / name} was edited, or not written by nncontrol, so nothing was written; "
                 "move it away or choose another place"
             )
-
-
-def _parts_of(result: str, ledger: Ledger) -> set[str]:
-    return {name for name, whole in ledger.results.items() if result and whole == result}
 
 
 def _remove(folder: Path, ledger: Ledger, names: Iterable[str]) -> None:

@@ -112,11 +112,8 @@ def _law(draft: Draft) -> Iterator[Unused]:
         yield Unused("controller.pid", "open-loop has no PID", ("controller.kind", "supervisor"), "mention")
     if settings.sensor.stuck_timeout and not law.closed_loop:
         yield Unused("sensor.stuck_timeout", "an open loop does not wait for an answer", ("controller.kind",))
-    if (
-        (identifier := draft.identifier_recipe and draft.identifier_recipe.make())
-        and identifier.momentum
-        and identifier.rule != "momentum"
-    ):
+    identifier = draft.identifier_recipe and draft.identifier_recipe.make()
+    if identifier and identifier.momentum and identifier.rule != "momentum":
         yield Unused("identifier.momentum", 'it needs rule = "momentum"', ("identifier.rule",))
     if settings.solver != "auto" and draft.plant.period:
         yield Unused("solver", "the plant is discrete", ("plant",), "mention")

@@ -24,7 +24,7 @@ def control_unit(source: Resolvable, ports: Converters | None = None) -> Control
     def law(channel: int | slice) -> Controller:
         controller = system.law_recipe.make()
         if system.supervised:
-            controller = Supervisor(controller, catalog.build(Limits, settings.supervisor or {}, "supervisor"))
+            controller = Supervisor(controller, catalog.Recipe(Limits, settings.supervisor or {}, "supervisor").make())
         call_user_code(controller.setup, system.loop(channel, rng))
         return controller
 

@@ -67,9 +67,9 @@ class Designer:
             given = 0
         if may_slow and not smoothing:  # with nothing known ahead, only what the whole loop can follow is learned
             time_scale = max(time_scale, self.model.response_time)
-        followable = (
-            self.model.followable_time_scale(time_scale) if may_slow and smoothing and given != 0 else time_scale
-        )
+        followable = time_scale
+        if may_slow and smoothing and given != 0:
+            followable = self.model.followable_time_scale(time_scale)
         slower = round(3 * (followable - time_scale))  # what three slower lags add to the mean delay
         if given is None:
             given = self.model.effective_delay(followable) + slower
@@ -85,9 +85,8 @@ class Designer:
         found = self._step_test.responsiveness(self._count, noise / self.draft.plant.output.half_span)
         if (given := self.ticks(self.settings.sensor.stuck_timeout)) is not None:
             return found._replace(patience=np.full(len(found.input), given))
-        return found._replace(
-            patience=np.maximum(found.patience, 2 * (self.ticks(self.settings.controller.dead_time) or 0))
-        )
+        dead_time = self.ticks(self.settings.controller.dead_time) or 0
+        return found._replace(patience=np.maximum(found.patience, 2 * dead_time))
 
     @cached_property
     def safety(self) -> Safety:

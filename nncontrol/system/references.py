@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nncontrol import catalog, settings
+from nncontrol import settings
 from nncontrol.blocks.loop import Range
+from nncontrol.catalog import Recipe
 from nncontrol.errors import InputError, suggestion
 from nncontrol.settings import PerLoop
 from nncontrol.settings.section import Interval
@@ -196,7 +197,7 @@ def build(choice: settings.Reference, folder: Path, output: Range, period: float
     parameters = choice.parameters
     if isinstance(parameters.get("path"), str | Path):
         parameters["path"] = folder / parameters["path"]
-    setpoints = catalog.build(find(choice.kind), parameters, "reference", siblings=type(choice).model_fields)
+    setpoints = Recipe(find(choice.kind), parameters, "reference", siblings=tuple(type(choice).model_fields)).make()
     setpoints.check_sampling(period)
     with _one_an_output(len(output.low), "reference"):
         np.broadcast_to(setpoints.at(np.zeros((1, 1)), 0, len(output.low)), (1, len(output.low)))
