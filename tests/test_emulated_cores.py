@@ -103,7 +103,7 @@ def test_a_step_that_interrupts_learning_sees_the_old_weights_or_the_new(mode, t
     scenario = heater({"learning.mode": mode, "learning.batch": 3, "learning.epochs": 2, "cpu.arithmetic": "fixed"})
     nncontrol.export(scenario, tmp_path)
     interface, toolchain = read_interface(tmp_path), find_toolchain("cortex-m0plus")
-    board = boards.Board.of(boards.build(tmp_path, interface, toolchain, tmp_path)[0], interface, toolchain, tmp_path)
+    board = boards.Board(boards.build(tmp_path, interface, toolchain, tmp_path)[0], interface, toolchain, tmp_path)
     init, learn, save = (Call(functions_of(tmp_path)[name], b"") for name in ("init", "learn", "save"))
 
     def in_turn(*calls):

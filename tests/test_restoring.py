@@ -110,7 +110,7 @@ def test_a_restore_that_interrupts_learning_or_is_interrupted_by_it_is_whole_or_
         learn, ticks = Call(functions_of(tmp_path)["learn"], b""), steps(tmp_path, scenario.run().counts())
         before = [call for tick in ticks[:480] for call in (learn, tick)]
     interface, toolchain = read_interface(tmp_path), find_toolchain("cortex-m3")
-    board = boards.Board.of(boards.build(tmp_path, interface, toolchain, tmp_path)[0], interface, toolchain, tmp_path)
+    board = boards.Board(boards.build(tmp_path, interface, toolchain, tmp_path)[0], interface, toolchain, tmp_path)
     init, save = (Call(functions_of(tmp_path)[name], b"") for name in ("init", "save"))
     restore = Call(functions_of(tmp_path)["restore"], halved(tmp_path))
     for call in (init, *before):

@@ -10,7 +10,7 @@ from pathlib import Path
 from nncontrol.firmware import host, vectors
 from nncontrol.firmware.interface import Call, Interface
 from nncontrol.firmware.rendering import render
-from nncontrol.firmware.toolchains import Image, Toolchain
+from nncontrol.firmware.toolchains import Toolchain
 
 STATE, INTERRUPT = "nncontrol_state", "nncontrol_interrupt"
 MEASURED_CALLS, MEASURED_INSTRUCTIONS, MEASURED_BYTES = 150, 2_000_000, 2**26  # at most, for each function
@@ -76,20 +76,17 @@ def build(folder: Path, interface: Interface, toolchain: Toolchain, work: Path) 
 class Board:
     """An exported folder's functions on an emulated Cortex-M or RISC-V core."""
 
-    def __init__(self, image: Image, interface: Interface) -> None:
+    def __init__(self, objects: list[Path], interface: Interface, toolchain: Toolchain, work: Path) -> None:
         from nncontrol.firmware.emulator import Emulator
 
+        roots = [f"{interface.name}_{function.name}" for function in interface.functions]
+        image = toolchain.link(objects, roots + [STATE] * interface.has_state, work / "whole.elf")
         self.emulator, self.prefix = Emulator(image), interface.name
         self.state, self.state_bytes = image.addresses.get(STATE, 0), image.sizes.get(STATE, 0)
         self.buffers = {
             function.name: [(argument, self.emulator.allocate(argument.size)) for argument in function.arguments]
             for function in interface.functions
         }
-
-    @classmethod
-    def of(cls, objects: list[Path], interface: Interface, toolchain: Toolchain, work: Path) -> "Board":
-        roots = [f"{interface.name}_{function.name}" for function in interface.functions]
-        return cls(toolchain.link(objects, roots + [STATE] * interface.has_state, work / "whole.elf"), interface)
 
     def prepare(self, call: Call) -> tuple[str, list[int]]:
         """Put a call's inputs in memory; returns its symbol and its arguments."""
@@ -132,7 +129,7 @@ def run_emulated(
     from nncontrol.firmware.emulator import Fault
 
     objects, outcome = build(folder, interface, toolchain, work)
-    board = Board.of(objects, interface, toolchain, work)
+    board = Board(objects, interface, toolchain, work)
     outputs: list[bytes] = []
     try:
         if vectors.interrupts(calls):

@@ -16,7 +16,7 @@ from nncontrol.learning.levenberg import MAX_WEIGHTS, WeightVector, one_thread
 from nncontrol.learning.rules import Adam, AdaptiveRate, Delta, GradientDescent, Momentum, Normalised, Rule
 from nncontrol.networks.activations import Activation, by_name
 from nncontrol.networks.backprop import Network
-from nncontrol.networks.samples import mean_and_spread
+from nncontrol.networks.samples import learned, mean_and_spread
 from nncontrol.rows import as_rows
 
 LEVENBERG_MARQUARDT = "levenberg-marquardt"
@@ -82,13 +82,11 @@ class Regressor:
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        if not hasattr(self, "networks_"):
-            raise InputError("call fit() before predict()")
-        x = as_rows(X, "X")
+        networks, x = learned(self, "networks_"), as_rows(X, "X")
         if x.shape[1] != self.n_features_in_:
             raise InputError(f"X has {x.shape[1]} columns, but fit() was given {self.n_features_in_}")
         x = (x - self.input_offset_) / self.input_scale_
-        mean = sum(network(x) for network in self.networks_) / len(self.networks_)
+        mean = sum(network(x) for network in networks) / len(networks)
         return (mean * self.output_scale_ + self.output_offset_).reshape(len(x), *self.target_shape_)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:

@@ -23,9 +23,8 @@ class Dense(NamedTuple):
 
     def after(self, scaling: "Scaling") -> "Dense":
         """One layer that does what `scaling` and then this layer do."""
-        return self._replace(
-            weights=self.weights * scaling.scale, bias=self.bias + (self.weights * scaling.offset).sum(1)
-        )
+        shift = (self.weights * scaling.offset).sum(axis=1)
+        return self._replace(weights=self.weights * scaling.scale, bias=self.bias + shift)
 
     def then(self, scaling: "Scaling") -> "Dense":
         """The same layer with `scaling` applied to its sums."""

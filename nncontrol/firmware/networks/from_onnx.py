@@ -122,10 +122,8 @@ class Reader:
             raise InputError("it does not take the signal")
         zeros = {name: np.broadcast_to(0.0, shape) for name, shape in self.shapes.items()}
         operands = {name: (zeros | self.constants)[name] for name in node.input if name}
-        if (
-            node.op_type in ("Gather", "Concat", *SCALINGS)
-            and math.prod(map(np.size, operands.values())) > MOST_NUMBERS
-        ):
+        most = math.prod(map(np.size, operands.values()))  # numbers that combining them could give
+        if node.op_type in ("Gather", "Concat", *SCALINGS) and most > MOST_NUMBERS:
             raise InputError("its constants are too large to combine")
         results: Any = ReferenceEvaluator(node, opsets={node.domain: self.version}).run(None, operands)
         return np.asarray(results[0])

@@ -18,10 +18,9 @@ def from_sklearn(source: Any) -> Trained:
     *scalers, model = _steps(source)
     if hasattr(model, "regressor_"):
         trained = from_sklearn([*scalers, model.regressor_])
-        is_plain = model.transformer is None and model.func is None
-        return (
-            trained if is_plain else replace(trained, after=trained.after.then(_scaling(model.transformer_).inverse()))
-        )
+        if model.transformer is None and model.func is None:
+            return trained
+        return replace(trained, after=trained.after.then(_scaling(model.transformer_).inverse()))
     if not hasattr(model, "coefs_"):
         raise InputError(f"{type(model).__name__} cannot be exported: expected a fitted MLPRegressor or MLPClassifier")
     names = [model.activation] * (len(model.coefs_) - 1) + [model.out_activation_]
@@ -34,8 +33,7 @@ def from_sklearn(source: Any) -> Trained:
     before, input_range = Scaling(), None
     for scaler in scalers:
         if hasattr(scaler, "data_min_"):
-            low, high = before.inverse().of(np.stack([scaler.data_min_, scaler.data_max_]))
-            input_range = np.column_stack([low, high])
+            input_range = before.inverse().of(np.stack([scaler.data_min_, scaler.data_max_])).T
         before = before.then(_scaling(scaler))
     if scalers and input_range is None:
         input_range = standardised_range(before)

@@ -32,9 +32,8 @@ def _inputs(export: dict[str, Any]) -> str:
     names, ranges = _names(export, "input"), export["input_range"]
     if len(ranges) > 1 and all(ends == ranges[0] for ends in ranges):
         names, ranges = [f"all {len(ranges)} inputs"], ranges[:1]
-    return table(
-        ["", "from", "to"], [[name, *map("{:.7g}".format, ends)] for name, ends in zip(names, ranges, strict=True)]
-    )
+    rows = [[name, f"{low:.7g}", f"{high:.7g}"] for name, (low, high) in zip(names, ranges, strict=True)]
+    return table(["", "from", "to"], rows)
 
 
 def _outputs(export: dict[str, Any]) -> str:

@@ -1,15 +1,12 @@
 """Reads a trained network from wherever it is kept."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from nncontrol.errors import InputError
 from nncontrol.firmware.archives import read_arrays
 from nncontrol.firmware.networks.dense import MAX_WEIGHTS, Dense, Trained
 from nncontrol.firmware.networks.from_onnx import from_onnx
-from nncontrol.firmware.networks.from_sklearn import from_sklearn
 from nncontrol.networks.activations import LINEAR, TANH
 
 SUFFIXES = (".npz", ".onnx", ".json")
@@ -25,7 +22,9 @@ def is_network_source(source: object) -> bool:
 
 def read(source: object) -> Trained:
     if not isinstance(source, str | Path):
-        return _from_object(source).checked()
+        from nncontrol.firmware.networks.from_own import from_object  # it imports SciPy
+
+        return from_object(source).checked()
     path = Path(source)
     if not path.is_file():
         raise InputError(f"{path}: no such file")
@@ -39,18 +38,6 @@ def read(source: object) -> Trained:
         return (from_onnx if path.suffix.lower() == ".onnx" else _from_npz)(path).checked()
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
-
-
-def _from_object(source: object) -> Trained:
-    from nncontrol.firmware.networks import from_own as own  # it imports SciPy
-
-    readers: dict[type, Callable[[Any], Trained]] = {
-        own.Network: own.from_network,
-        own.Perceptron: own.from_perceptron,
-        own.Model: own.from_model,
-        own.Regressor: own.from_regressor,
-    }
-    return next((reader for kind, reader in readers.items() if isinstance(source, kind)), from_sklearn)(source)
 
 
 def _from_npz(path: Path) -> Trained:
