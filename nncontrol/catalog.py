@@ -143,7 +143,7 @@ class Recipe:
     def make(self, changes: Mapping[str, Any] | None = None, section: str | None = None) -> Any:
         """A new instance, with its fields checked against their types."""
         settings, section = {**self.settings, **(changes or {})}, section or self.section
-        cls: Any = self.kind if isinstance(self.kind, type) else type(self.kind)
+        cls = self.kind if isinstance(self.kind, type) else type(self.kind)
         known = fields(cls)
         for key in settings:
             if key not in (keys := [*known, *self.settable, *self.siblings]):
@@ -153,7 +153,7 @@ class Recipe:
                 raise InputError(f"{section}.{key}: {cls.__name__} has no such setting; {advice}")
         given = {key: _checked(cls, key, value, section) for key, value in settings.items() if key in known}
         attributes = [key for key in self.settable if key not in known]
-        if self.kind is cls:
+        if isinstance(self.kind, type):
             if issubclass(cls, Module) and dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:
                 raise InputError(f"{section}.kind: {cls.__name__} keeps state, so it cannot be a frozen dataclass")
             for name, field in known.items():
