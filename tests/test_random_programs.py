@@ -9,7 +9,7 @@ from nncontrol.compiler.native import Native, in_arithmetic
 from nncontrol.compiler.replay import evaluate
 
 CALLS = 3
-SEEDS = range(int(os.environ.get("RANDOM_PROGRAMS", 8)))
+SEEDS = sorted({*range(int(os.environ.get("RANDOM_PROGRAMS", 8))), 14, 20})  # those two have scratch in branches
 
 
 def prepare(seed, arithmetic):

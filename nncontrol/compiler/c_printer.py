@@ -14,6 +14,7 @@ from nncontrol.compiler.c_names import common_start, global_name, path, unique
 from nncontrol.compiler.c_scope import Places, Scope
 from nncontrol.compiler.c_structs import Struct, Structs, describe
 from nncontrol.compiler.loops import (
+    HOT,
     Assign,
     Branch,
     Expr,
@@ -30,7 +31,6 @@ from nncontrol.compiler.loops import (
 from nncontrol.compiler.program import Call
 from nncontrol.compiler.splitting import split
 
-HOT = 4  # code that runs this many times in a call is printed for speed, and the rest for size
 INDENT = "    "
 
 
@@ -143,7 +143,10 @@ class Function:
 
     def _nested(self, body: list[Statement], indent: str, turns: int) -> Iterator[str]:
         taken, spare, self.scope.spare = set(self.scope.taken), self.scope.spare, {}
+        undeclared = [each for each in touches(body) if each.variable and each not in self.scope.places]
         yield from self.block(body, indent + INDENT, turns)
+        for storage in undeclared:  # scratch, of which another branch may need its own
+            self.scope.places.pop(storage, None)
         self.scope.taken, self.scope.spare = taken, spare
 
     def _is_local(self, storage: Storage) -> bool:
@@ -190,7 +193,7 @@ class Function:
 
     def _call(self, routine: Subroutine, lasting: list[Storage], indent: str, turns: int) -> Iterator[str]:
         """A function returns one of its results, and is given pointers for the others."""
-        result = next((storage for storage in reversed(lasting) if storage.size == 1), None)
+        result = next((each for each in reversed(lasting) if each.size == 1 and each.is_temporary), None)
         yield from self._declare([storage for storage in lasting if storage is not result], indent)
         uses, written = Counter(touches(routine.body)), writes(routine.body)
         inner = Scope(self.printer.structs, routine.call, {}, uses + Counter(lasting))

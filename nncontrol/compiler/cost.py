@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nncontrol.compiler.intervals import is_long, magnitude
+from nncontrol.compiler.loops import HOT
 from nncontrol.compiler.placement import Placement
 from nncontrol.compiler.program import Block, Node, Program
 from nncontrol.compiler.simplify import simplified
@@ -118,7 +119,7 @@ def _product_kind(node: Node) -> str:
 
 def _float_kind(node: Node, op: str, count: int) -> str:
     if op == "clip":
-        return "float_limit" if count > 1 and node.args[1].low == -node.args[2].high else "float_clip"
+        return "float_limit" if count >= HOT and node.args[1].low == -node.args[2].high else "float_clip"
     if op in COMPARISONS or op == "absolute":
         return "float_comparison"
     kinds = {"multiply": "float_product", "matmul": "float_term", "divide": "float_division", "where": "choice"}

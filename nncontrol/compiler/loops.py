@@ -9,6 +9,7 @@ import numpy as np
 
 from nncontrol.compiler.program import Call, Kind, Node, Program, Shape, Variable
 
+HOT = 4  # code that runs this many times in a call is printed for speed, and the rest for size
 LARGEST_UNROLLED = 800  # accesses to elements and their counters
 
 
