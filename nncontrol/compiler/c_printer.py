@@ -24,6 +24,7 @@ from nncontrol.compiler.loops import (
     Storage,
     Subroutine,
     format_index,
+    is_same,
     touches,
     unrolled_turns,
     writes,
@@ -72,12 +73,12 @@ class CPrinter:
             self.definitions[name] = f"{trailing(describe(storage))}\n{declaration}".strip()
         return self.names[storage]
 
-    def define(self, routine: Subroutine, inner: Scope, heading: str, result: str, rest: str) -> str:
+    def define(self, routine: Subroutine, inner: Scope, heading: str, rest: str) -> str:
         """The name of a function, of which `rest` is what follows the name. One copy serves all that do the same."""
         own = {text.lstrip("*") for text in inner.places.values()}
         words = re.findall(r"(?:\.|->)?\w+|\S", re.sub(r"/\*.*?\*/", "", rest, flags=re.DOTALL))
         numbers = {word: f"#{i}" for i, word in enumerate(dict.fromkeys(words)) if word in own}
-        key = " ".join([result, *(numbers.get(word, word) for word in words)])
+        key = " ".join([heading.split()[-1], *(numbers.get(word, word) for word in words)])
         if key not in self.names:
             call, block = routine.call, _block(routine.call)
             verb = call.function.replace("__call__", "output") if call else self.function
@@ -87,7 +88,7 @@ class CPrinter:
             route = [] if self.is_alone(block) else path(self.program, block)
             stems = [[owner, verb], [*route, verb] if route else [owner, verb, "in", self.function]]
             name = self.names[key] = self._name([[*stem, routine.part] for stem in stems])
-            self.definitions[name] = f"{heading} {result} {name}{rest}"
+            self.definitions[name] = f"{heading} {name}{rest}"
         return self.names[key]
 
     def is_alone(self, block: str) -> bool:
@@ -181,7 +182,7 @@ class Function:
                 return
             yield from self._declare([storage], indent)
         is_word = is_number or storage_type(storage) == working_type(value)
-        if is_word and value.op == "add" and value.args[0][::5] == statement.target[::5]:
+        if is_word and value.op == "add" and is_same(value.args[0], statement.target):
             yield f"{indent}{self._place(statement.target)} += {self.expressions.text(value.args[1]).within(SUM)};"
         else:
             yield f"{indent}{self._place(statement.target)} = {text.source};"
@@ -195,43 +196,44 @@ class Function:
         """A function returns one of its results, and is given pointers for the others."""
         result = next((each for each in reversed(lasting) if each.size == 1 and each.is_temporary), None)
         yield from self._declare([storage for storage in lasting if storage is not result], indent)
-        uses, written = Counter(touches(routine.body)), writes(routine.body)
-        inner = Scope(self.printer.structs, routine.call, {}, uses + Counter(lasting))
-        held = [storage for storage in uses if storage in self.printer.structs.holders]
-        if len(held) == 1 and not self.printer.is_alone(_block(routine.call)):
-            held = []  # it takes the variable itself, and so serves blocks whose structs differ
-        held = [storage for storage in held if storage not in self.scope.places]
-        parameters = dict(self._pointers(routine, held, inner))
-        handed = {each.target.detail[0]: each.value for each in routine.arguments}
-        shared = [each for each in uses if each in self.scope.places or each in self.printer.structs.holders]
-        shared = [each for each in shared if each not in handed and each not in held]
-        given = sorted([*handed, *shared], key=lambda each: (each in written, inner.order(each)))
-        for storage in given:
-            declaration = inner.name(storage)[0]
-            if storage.size > 1 or storage in written:
-                declaration = "const " * (storage not in written) + declaration.replace(" ", " *")
-                inner.spare.pop(inner[storage], None)
-                inner.places[storage] = "*" * (storage.size == 1) + inner[storage]
-                address = f"&{self._place(handed[storage])}" if storage in handed else self.scope.address(storage)
-                parameters[declaration] = re.sub(r"^&(.*)\[0\]$", r"\1", address)
-            else:
-                parameters[declaration] = self.expressions.text(handed.get(storage, storage.at())).source
+        inner = Scope(self.printer.structs, routine.call, {}, Counter(touches(routine.body)) + Counter(lasting))
+        parameters = dict(self._parameters(routine, inner))
+        given = {text.lstrip("*"): each for each, text in inner.places.items() if isinstance(each, Storage)}
         lines = list(Function(self.printer, inner).block(routine.body, INDENT, turns))
         if result:
-            last = re.match(rf"( */\*.*\*/\n)?{INDENT}(\w+ )?{inner[result]} = ([^;]*);", lines[-1])
-            lines[len(lines) - bool(last) :] = [
-                fitted(f"{INDENT}return {' '.join(last[3].split()) if last else inner[result]};")
-            ]
-        named = {inner[storage].lstrip("*"): storage for storage in given} | ({"the result": result} if result else {})
-        formats = [f"{name} in Q{inner.points[each]}" for name, each in named.items() if inner.points[each]]
-        about = [routine.call.summary if routine.call and not routine.part else "", ", ".join(formats)]
-        rest = "\n".join([f"({', '.join(parameters) or 'void'}) {{", *lines, "}"])
+            lines, given["the result"] = _returning(lines, inner[result]), result
+        formats = ", ".join(f"{name} in Q{inner.points[each]}" for name, each in given.items() if inner.points[each])
+        summary = routine.call.summary if routine.call and not routine.part else ""
         is_apart = self.printer.is_compact and (turns > 1 or _block(routine.call) != _block(self.scope.call))
         static = self.helpers.macro("function") if is_apart else "static"
-        heading = "\n".join([*map(comment, filter(None, about)), static])
-        name = self.printer.define(routine, inner, heading, local_type(result) if result else "void", rest)
+        heading = "\n".join([*map(comment, filter(None, [summary, formats])), static])
+        rest = "\n".join([f"({', '.join(parameters) or 'void'}) {{", *lines, "}"])
+        name = self.printer.define(routine, inner, f"{heading} {local_type(result) if result else 'void'}", rest)
         text = f"{name}({', '.join(parameters.values())})"
         yield self._define(result, text, routine, indent) if result else f"{indent}{text};"
+
+    def _parameters(self, routine: Subroutine, inner: Scope) -> Iterator[tuple[str, str]]:
+        """Each one's declaration, and what this call gives for it."""
+        touched, written = list(dict.fromkeys(touches(routine.body))), writes(routine.body)
+        variables = [storage for storage in touched if storage in self.printer.structs.holders]
+        # A function of one variable takes that itself, and so serves blocks whose structs differ.
+        takes_structs = len(variables) > 1 or self.printer.is_alone(_block(routine.call))
+        in_structs = [storage for storage in variables if takes_structs and storage not in self.scope.places]
+        yield from self._pointers(routine, in_structs, inner)
+        handed = {each.target.detail[0]: each.value for each in routine.arguments}
+        shared = [
+            each for each in touched if (each in self.scope.places or each in variables) and each not in in_structs
+        ]
+        for storage in sorted([*handed, *shared], key=lambda each: (each in written, inner.order(each))):
+            declaration = inner.name(storage)[0]
+            if storage.size == 1 and storage not in written:
+                yield declaration, self.expressions.text(handed.get(storage, storage.at())).source
+                continue
+            del inner.spare[inner[storage]]
+            inner.places[storage] = "*" * (storage.size == 1) + inner[storage]
+            address = f"&{self._place(handed[storage])}" if storage in handed else self.scope.address(storage)
+            address = address[1:-3] if address.startswith("&") and address.endswith("[0]") else address
+            yield "const " * (storage not in written) + declaration.replace(" ", " *"), address
 
     def _pointers(self, routine: Subroutine, held: list[Storage], inner: Scope) -> Iterator[tuple[str, str]]:
         """To its block's own structs, and to the smallest that hold whatever else it needs."""
@@ -252,6 +254,13 @@ class Function:
         storage, index = element.detail
         name = self.scope[storage] if storage.values is None else self.printer.table(storage)
         return name + (f"[{format_index(index, self.scope)}]" if storage.size > 1 else "")
+
+
+def _returning(lines: list[str], result: str) -> list[str]:
+    """With a return at the end, which takes the place of a last assignment to the result."""
+    last = re.match(rf"( */\*.*\*/\n)?{INDENT}(\w+ )?{result} = ([^;]*);", lines[-1])
+    kept, value = (lines[:-1], " ".join(last[3].split())) if last else (lines, result)
+    return [*kept, fitted(f"{INDENT}return {value};")]
 
 
 def _block(call: Call | None) -> str:

@@ -136,6 +136,10 @@ def known(expr: Expr) -> float | None:
     return values.item() if values is not None and values.size == 1 else None
 
 
+def is_same(expr: Expr, element: Expr) -> bool:
+    return expr.op == "element" and expr.detail == element.detail
+
+
 def elements(expr: Expr) -> Iterator[Access]:
     if expr.op == "element":
         yield expr.detail

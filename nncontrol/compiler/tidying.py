@@ -14,6 +14,7 @@ from nncontrol.compiler.loops import (
     accesses,
     bodies,
     flatten,
+    is_same,
     known,
     touches,
 )
@@ -85,21 +86,17 @@ def _with_rows(body: list[Statement]) -> list[Statement]:
                 continue
             statement = _momentum(statement) or statement
         elif isinstance(statement, Assign):
-            if _is_same(statement.value, statement.target):
+            if is_same(statement.value, statement.target):
                 continue
             statement = _only_if(statement) or statement
         result.append(statement)
     return result
 
 
-def _is_same(expr: Expr, element: Expr) -> bool:
-    return expr.op == "element" and expr.detail == element.detail
-
-
 def _only_if(statement: Assign) -> Branch | None:
     """`x = c ? y : x` as `if (c) x = y`."""
     match statement.value:
-        case Expr("where", (condition, new, old)) if _is_same(old, statement.target) and not old.detail[1].terms:
+        case Expr("where", (condition, new, old)) if is_same(old, statement.target) and not old.detail[1].terms:
             return Branch(condition, [Assign(statement.target, new)], [])
     return None
 
