@@ -51,13 +51,16 @@ HELD_OUT = [
 # 32-bit core and an AVR.
 FIRST_GUESS = {
     "call": (20, 20, 60),
+    "function": (15, 8, 20),
     "turn": (5, 4, 10),
+    "inner_turn": (5, 4, 10),
     "long_turn": (6, 5, 15),
     "read": (2, 1, 9),
     "write": (2.5, 1.5, 9),
     "sum": (1.5, 1, 6),
     "scaling": (1.5, 1, 25),
     "shift": (3, 2, 12),
+    "truncation": (1.5, 1, 8),
     "shifted_bit": (0.01, 0.01, 6),
     "choice": (5, 3, 14),
     "clip": (16, 7, 50),

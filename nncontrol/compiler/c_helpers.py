@@ -9,6 +9,7 @@ NEEDS = {
     "unroll": ["inline"],
     "rom": ["inline"],
     "multiply_short": ["multiply"],
+    "leaf": ["function"],
     "round": ["truncate"],
     "multiply": ["product"],
     "multiply_long": ["product"],

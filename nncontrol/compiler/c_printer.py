@@ -23,6 +23,7 @@ from nncontrol.compiler.loops import (
     Statement,
     Storage,
     Subroutine,
+    flatten,
     format_index,
     is_same,
     touches,
@@ -59,7 +60,7 @@ class CPrinter:
     def preamble(self) -> str:
         """The helpers, tables and functions that the bodies printed so far need."""
         tables_first = sorted(self.definitions.values(), key=lambda text: not text.endswith(";"))
-        return "\n\n".join([*self.helpers.texts.values(), *tables_first])
+        return "\n\n".join([*filter(None, self.helpers.texts.values()), *tables_first])
 
     def table(self, storage: Storage) -> str:
         if storage not in self.names:
@@ -205,7 +206,8 @@ class Function:
         formats = ", ".join(f"{name} in Q{inner.points[each]}" for name, each in given.items() if inner.points[each])
         summary = routine.call.summary if routine.call and not routine.part else ""
         is_apart = self.printer.is_compact and (turns > 1 or _block(routine.call) != _block(self.scope.call))
-        static = self.helpers.macro("function") if is_apart else "static"
+        is_leaf = not any(isinstance(each, Subroutine) for each in flatten(routine.body))
+        static = self.helpers.macro("leaf" if is_leaf else "function") if is_apart else "static"
         heading = "\n".join([*map(comment, filter(None, [summary, formats])), static])
         rest = "\n".join([f"({', '.join(parameters) or 'void'}) {{", *lines, "}"])
         name = self.printer.define(routine, inner, f"{heading} {local_type(result) if result else 'void'}", rest)

@@ -12,11 +12,13 @@ from pathlib import Path
 
 from nncontrol.compiler.intervals import is_long, magnitude
 from nncontrol.compiler.loops import HOT
+from nncontrol.compiler.outlining import outlined
 from nncontrol.compiler.placement import Placement
 from nncontrol.compiler.program import Block, Node, Program
 from nncontrol.compiler.simplify import simplified
 
 PRICES = Path(__file__).with_name("cycles.toml")
+LONGEST_UNROLLED = 3  # turns of an inner loop, when building for size
 CHOICES = ("minimum", "maximum", "absolute", "where")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal", "minimum", "maximum")
 
@@ -34,6 +36,7 @@ def prices() -> dict[str, dict[str, float]]:
 def work(program: Program, function: str, target: str) -> Counter[str]:
     """How much of each kind of work lies on the function's slowest path."""
     block = simplified(replace(program, functions={function: program.functions[function]})).functions[function]
+    block = outlined(block)
     return _slowest(block, Placement(block, vectorised=False).stored, prices()[target]) + Counter(call=1)
 
 
@@ -49,6 +52,8 @@ def _slowest(block: Block, stored: set[Node], price: dict[str, float]) -> Counte
                 (_slowest(branch, stored, price) for branch in node.blocks), key=lambda way: _total(way, price)
             )
             counts["choice"] += 1
+        elif node.op == "call":
+            counts += _slowest(node.blocks[0], stored, price) + Counter(function=1)
         elif node.op == "repeat":
             for kind, count in (_slowest(node.blocks[0], stored, price) + Counter(turn=1)).items():
                 counts[kind] += count * (int(node.blocks[0][0].high) + 1)
@@ -69,6 +74,9 @@ def _work_of(node: Node, stored: set[Node]) -> Iterator[tuple[str, int]]:
         yield "write", result.size
         if result.size > 1:  # short inner loops are unrolled
             yield "turn", max(result.shape) if min(result.shape) == 1 else result.shape[0]
+    row = terms if result.size > 1 else 0
+    if max(row, result.shape[1] if node.op == "store" and result.shape[1:] else 0) > LONGEST_UNROLLED:
+        yield "inner_turn", count
     if terms > 1 and result.size == 1:
         yield "turn", terms
     if node.op not in ("store", "join", "take", "load"):
@@ -97,7 +105,7 @@ def _arithmetic(node: Node, count: int) -> Iterator[tuple[str, int]]:
     elif is_long(node) or any(map(is_long, node.args)):
         yield "long_sum", 1
     elif op in ("round_shift", "right_shift"):
-        yield from (("shift", 1), ("shifted_bit", node.detail % 8))
+        yield from (("shift" if op == "round_shift" else "truncation", 1), ("shifted_bit", node.detail % 8))
     elif op == "clip":
         low, high = node.args[1].low, node.args[2].high
         yield "saturation" if low == -high - 1 else "clip", 1

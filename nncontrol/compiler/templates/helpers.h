@@ -48,13 +48,21 @@
 {% endblock %}
 
 {% block function %}
-/* A Cortex-M0+'s short instructions reach only the first bytes of a struct, so GCC's code grows if it is inlined. */
-#if {{P}}_SMALL_CORE && defined(__thumb__) && !defined(__clang__)
+/* A Cortex-M0+ has few registers, and its short instructions reach only the first bytes of a struct, so inlining costs
+ * it flash and stack. Clang does best if only the functions that call no others are kept apart. */
+#if {{P}}_SMALL_CORE && defined(__thumb__) && defined(__clang__)
+#define {{P}}_FUNCTION static
+#define {{P}}_LEAF static __attribute__((noinline))
+#elif {{P}}_SMALL_CORE && defined(__thumb__)
 #define {{P}}_FUNCTION static __attribute__((noinline, cold))
+#define {{P}}_LEAF {{P}}_FUNCTION
 #else
 #define {{P}}_FUNCTION static
+#define {{P}}_LEAF static
 #endif
 {% endblock %}
+
+{% block leaf %}{% endblock %}
 
 {% block q %}
 /* The real constant x in Qn. It is written only where every compiler gives the same integer. */
