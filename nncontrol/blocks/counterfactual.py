@@ -21,7 +21,7 @@ class Counterfactual(Block):
     def __init__(self, loop: Loop) -> None:
         assert loop.load_response
         self.tau, (self.smoothing, self.gain, taps) = loop.time_scale, loop.load_response
-        self.taps = parameter(taps)  # of the loop's response to a load
+        self.taps = parameter(taps, bits=16 if taps.shape[1] == 1 else 32)  # of the loop's response to a load
         self.lags = state(np.zeros(taps.shape), bound=4)  # the law's correction, down a chain of equal lags
         self.error = state(np.zeros(loop.zeros.size), bound=2)  # after one lag, or noise would hide the difference
         self.removed = state(np.zeros(loop.zeros.size), bound=2)  # by the law, likewise

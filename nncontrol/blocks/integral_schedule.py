@@ -4,9 +4,9 @@ import numpy as np
 
 from nncontrol.blocks.block import Block
 from nncontrol.blocks.loop import Loop
-from nncontrol.blocks.parameters import lag
+from nncontrol.blocks.parameters import gain, lag
 from nncontrol.blocks.signals import Signals
-from nncontrol.compiler import Array, state
+from nncontrol.compiler import Array, narrow, state
 
 LEAST = 0.1  # of the gain, which still removes a drift
 FADE = 2.0  # time scales: about the tail of a move
@@ -21,6 +21,7 @@ class IntegralSchedule(Block):
 
     def __init__(self, loop: Loop) -> None:
         self.fading = lag(FADE * loop.time_scale)  # of the level
+        self.span = gain(1 - LEAST)  # of the gain, which the level scales
         self.level = state(loop.zeros + 1, bound=1)  # from 0 at rest to 1
         self.last_error = state(loop.zeros, bound=2)
         self.mean_error = state(loop.zeros, bound=2)  # over a few ticks
@@ -35,4 +36,4 @@ class IntegralSchedule(Block):
         movement = BY_RATE * abs(signals.rate) + BY_CURVATURE * np.minimum(abs(signals.curvature), 1)
         faded = self.level - self.fading * self.level
         self.level = np.where(abs(self.mean_error) >= self.noise, 1.0, np.maximum(faded, movement))
-        return LEAST + (1 - LEAST) * self.level
+        return narrow(LEAST + self.span * self.level)

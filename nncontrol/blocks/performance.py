@@ -6,7 +6,7 @@ from nncontrol.blocks.block import Block
 from nncontrol.blocks.counterfactual import Counterfactual
 from nncontrol.blocks.loop import Loop
 from nncontrol.blocks.parameters import pace
-from nncontrol.compiler import Array, counter, flag, state
+from nncontrol.compiler import Array, counter, flag, narrow, state
 
 ALLOWANCE = 1 / 32  # of the base's error, which a law may add for good; it also repays a debt
 OVERDRAFT = 1 / 8  # of the base's error over MEMORY: what a law may lose while it learns, and the most it may save
@@ -35,7 +35,7 @@ class PerformanceMonitor(Block):
         self.filled += share * (1 - self.filled)
         added = errors.with_law - (1 + ALLOWANCE) * errors.without_law
         self.debt = np.maximum(self.debt + share * added, -overdraft)
-        in_debt = self.debt * self.filled > np.where(self.locked_out, overdraft / 2, overdraft)
+        in_debt = self.debt * narrow(self.filled) > np.where(self.locked_out, overdraft / 2, overdraft)
 
         # Half of a law's move and half of the base's is worse than either.
         self.deferred = np.where(in_debt != self.locked_out, self.deferred + 1, 0)

@@ -32,7 +32,7 @@ class ReferenceModel(Module):
     def __init__(self, outputs: int, smoothing: float, time_scale: float, delay: int) -> None:
         """All in ticks."""
         gain, self.smooths, self.delay = lag_gain(smoothing, 1), bool(smoothing), delay
-        self.gain = parameter(gain, f"a time constant of {smoothing:.4g} ticks")  # of each lag
+        self.gain = parameter(gain, f"a time constant of {smoothing:.4g} ticks", bits=16)  # of each lag
         self.time_scale = parameter(time_scale, "ticks", bits=16)  # which rates are given for
         self.rate_gain = parameter(time_scale * gain, bits=16)  # from the last lag's gap to its rate
         self.first = state(np.zeros(outputs), bound=1)  # the set point after one lag
