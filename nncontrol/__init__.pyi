@@ -1,4 +1,4 @@
-from .blocks.block import Block as Block
+from .blocks.block import Block as Block, tell as tell
 from .blocks.loop import Gains as Gains, Loop as Loop, Range as Range
 from .blocks.signals import Signals as Signals
 from .compiler import (

@@ -1,5 +1,6 @@
 """Start, the applied command and reset reach every block, and a law runs alone in plain NumPy."""
 
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from test_supervisor import Wayward, loop
 
 import nncontrol as nn
 from nncontrol.controllers.feedback_error import FeedbackError
+from nncontrol.parallel.packing import pack
 
 
 class Witness(nn.Block):
@@ -35,24 +37,21 @@ class Holder(nn.Module):
 
 @dataclass
 class Forgetful(nn.Controller):
-    """It has all three methods, and passes on only what `by_hand` says."""
+    """It has methods of its own, and passes nothing on."""
 
-    by_hand: bool = False
+    reset: float = 3.0  # which has nothing to do with the protocol
 
     def setup(self, loop):
         self.holder = Holder()
 
     def start(self, signals):
-        if self.by_hand:
-            self.holder.witnesses[0].start(signals)
+        pass
 
     def step(self, signals):
-        return 3 * signals.setpoint + 1
+        return self.reset * signals.setpoint + 1
 
     def follow(self, command, change):
-        super().follow(command, change)
-        if self.by_hand:
-            self.holder.witnesses[0].follow(command=command, change=change)
+        pass
 
 
 def final(case, *names):
@@ -61,11 +60,10 @@ def final(case, *names):
     return [simulation.variable(name).item() for name in names]
 
 
-@pytest.mark.parametrize("by_hand", [False, True])
 @pytest.mark.parametrize("child", [0, 1])
-def test_each_child_is_started_once_and_told_each_applied_command_once(by_hand, child):
+def test_each_child_is_started_once_and_told_each_applied_command_once(child):
     names = [f"law.holder.witnesses.{child}.{name}" for name in ("starts", "follows", "applied")]
-    assert final(scenario(controller=Forgetful, controller__by_hand=by_hand), *names) == [1, 20, 1]
+    assert final(scenario(controller=Forgetful), *names) == [1, 20, 1]
 
 
 def test_the_applied_command_is_the_fail_safes_while_it_ramps():
@@ -83,7 +81,11 @@ def test_a_fall_back_resets_the_children_and_calls_doubt():
             super().setup(loop)
             self.witness, self.doubts = Witness(), nn.counter(100)
 
+        def reset(self, something_else):
+            raise AssertionError
+
         def doubt(self):
+            super().doubt()
             self.doubts += 1
 
     case = loop(Watched, controller__gain=14.0, duration=130.0)
@@ -98,8 +100,26 @@ def test_a_change_is_not_taken_up_twice_by_two_pids():
     for count, integrals in ((1, [0.25]), (2, [0, 0])):
         Pair.count = count
         law = Pair().build(nn.Loop(0.1, nn.Gains(kp=1, ki=1)))
-        law.follow(0.5, 0.25)
+        nn.tell(law, "follow", 0.5, 0.25)
         assert [pid.integral for pid in law.pids] == integrals
+
+
+def test_a_law_with_its_own_follow_decides_what_its_pid_is_told():
+    class Halving(nn.Controller):
+        def setup(self, loop):
+            self.pid = nn.Pid().build(loop)
+
+        def follow(self, command, change):
+            self.pid.follow(command, change / 2)
+
+    law = Halving().build(nn.Loop(0.1, nn.Gains(kp=1, ki=1)))
+    nn.tell(law, "follow", 0.5, 0.25)
+    assert law.pid.integral == 0.125
+
+
+def test_a_law_that_starts_and_follows_can_be_sent_to_another_process():
+    case = scenario(controller=Forgetful)
+    np.testing.assert_array_equal(pickle.loads(pack(case)).run().command, case.run().command)
 
 
 def test_a_pid_steps_in_plain_numpy_as_its_transfer_function_does():

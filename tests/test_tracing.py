@@ -198,6 +198,9 @@ def test_a_parameter_is_a_number_outside_a_trace_and_a_constant_inside():
     assert (module.gain, module.y, memory["y"]) == (1.5, 1.5, 3.0)
 
 
-def test_a_parameter_cannot_be_written():
+def test_a_parameter_can_be_set_beforehand_but_not_written_in_a_trace():
+    module = Gained(1.5)
+    module.gain = 2.0
+    assert trace(module, {"run": module.run}).parameters[0].value == 2.0
     with pytest.raises(TraceError, match=r"self\.gain is a parameter"):
-        Gained(1.5).gain = 2.0
+        trace(module, {"run": lambda: setattr(module, "gain", 3.0)})

@@ -53,7 +53,6 @@ class Increments(Block):
         self.output = sample(0.0, bound=8)  # its increment since then, times RATE_SCALE
 
     def start(self, signals: Signals) -> None:
-        self.history.start(signals)
         self.states.fill(self.present())
 
     def present(self) -> Array:

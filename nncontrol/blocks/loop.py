@@ -43,7 +43,7 @@ class Gains(NamedTuple):
     c: Array = 1.0
 
     def of(self, loops: int | slice) -> "Gains":
-        return Gains(*(gain[loops] for gain in self))
+        return Gains(*(gain[loops].copy() for gain in self))
 
     def table(self) -> dict[str, Any]:
         """As a scenario's `controller.pid`."""

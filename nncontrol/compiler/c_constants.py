@@ -68,4 +68,5 @@ class Constants:
             for (text, part, point), macro in self.macros[stem].items():
                 note = f"{'made from ' * bool(part)}{value}{f' in Q{point}' * (point is not None)}"
                 body = f"({text})" if text.startswith("-") else text.replace("\n", " \\\n")
-                yield f"#define {macro} {body}{trailing(note, meaning)}"
+                definition, about = f"#define {macro} {body}", trailing(note, meaning)
+                yield f"{about.lstrip()}\n{definition}" if "\n" in body else definition + about

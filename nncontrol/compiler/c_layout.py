@@ -42,10 +42,12 @@ def initialiser(values: np.ndarray, indent: str = "    ") -> str:
 
 def fitted(text: str) -> str:
     """The same C with its long lines broken."""
-    return "\n".join(part for line in text.split("\n") for part in _fitted(line))
+    lines = text.split("\n")
+    pairs = zip(["", *lines], lines, strict=False)
+    return "\n".join(part for above, line in pairs for part in _fitted(line, in_macro=above.endswith("\\")))
 
 
-def _fitted(line: str) -> Iterator[str]:
+def _fitted(line: str, in_macro: bool = False) -> Iterator[str]:
     code = line.lstrip()
     indent = line.removesuffix(code)
     if len(line) <= WIDTH:
@@ -59,7 +61,7 @@ def _fitted(line: str) -> Iterator[str]:
         fits = len(last) + len(parts[3]) < WIDTH
         yield from [*rows, f"{last} {parts[3]}"] if fits else [*_fitted(indent + parts[3]), *rows, last]
     else:
-        ending = " \\" if code.startswith("#") or code.endswith("\\") else ""
+        ending = " \\" if in_macro or code.startswith("#") or code.endswith("\\") else ""
         while len(line) > WIDTH and '"' not in line and (at := _best_break(line[: WIDTH - len(ending) + 1])):
             yield line[:at] + ending
             line = indent + " " * 8 + line[at + 1 :]

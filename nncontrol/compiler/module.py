@@ -130,8 +130,10 @@ class Module:
         declared = object.__getattribute__(self, "__dict__").get(name)
         if type(declared) is Variable and type(item) is not Variable:
             write(declared, item)
-        elif type(declared) is Parameter and (type(item) is not Parameter or is_tracing()):
+        elif type(declared) is Parameter and is_tracing():
             refuse(f"self.{name} is a parameter, which cannot be written; declare it with state() if it changes")
+        elif type(declared) is Parameter and type(item) is not Parameter:  # whose physical value is then unknown
+            setattr(self, name, parameter(item, bits=declared.bits))
         elif is_tracing():
             refuse(f"self.{name} changes here, so declare it beforehand with state(initial, bound)")
         else:
@@ -166,8 +168,8 @@ def variables(module: Module) -> dict[str, Variable]:
     return {name: item for name, item in members(module).items() if type(item) is Variable}
 
 
-def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Program:
-    """Record what each function does to the module's variables."""
+def trace(module: Module, functions: Mapping[str, Callable[[], object]], *, is_repeatable: bool = False) -> Program:
+    """Record what each function does to the module's variables: twice, unless it is known to do the same each time."""
     held = members(module)
     declared = {name: item for name, item in held.items() if type(item) is Variable}
     for name, variable in declared.items():
@@ -178,7 +180,7 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
     hidden = _undeclared_state(module)
     for name, function in functions.items():
         blocks, calls = [], Calls({id(item): name for name, item in modules.items()})
-        for watch in (None, calls.note):
+        for watch in (calls.note,) if is_repeatable else (None, calls.note):
             with recording(set(program.variables), watch) as block:
                 call_user_code(function)
             blocks.append(block)
@@ -186,7 +188,7 @@ def trace(module: Module, functions: Mapping[str, Callable[[], object]]) -> Prog
                 if now != hidden.get(attribute):
                     raise TraceError(f"{name}() changes {attribute}, which compiled code would not; {KEEP_STATE}")
         calls.finish()
-        _check_repeatable(*blocks)
+        _check_repeatable(blocks[0], block)
         _check_scratch(block, set())
         program.functions[name] = block
     kinds = (type(item) for item in (module, *held.values()))

@@ -6,10 +6,11 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from nncontrol.blocks.block import Block
+from nncontrol.blocks.block import Block, tell
 from nncontrol.blocks.loop import Loop
 from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, flag, when
+from nncontrol.compiler.recorder import is_tracing, refuse
 
 Rate = Annotated[float, Field(ge=0, le=100)]  # a setting that scales a law's learning rates
 
@@ -25,6 +26,7 @@ class Controller(Block):
     follows_jumps: ClassVar[bool] = True  # whether it can follow a reference that is too quick for the loop
     supervised: ClassVar[bool] = False  # whether a scenario gives it the supervisor unasked
     gives_command = True
+    doubt = Block.reset  # a law's name for it
     valid: Array  # step() clears it when this tick is not worth learning from
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -50,10 +52,6 @@ class Controller(Block):
         """Figures of the law's own to show after a run. It is called as plain NumPy, on the final state."""
         return {}
 
-    def reset(self) -> None:
-        if doubt := getattr(self, "doubt", None):  # the first release's name for it
-            doubt()
-
     def build(self, loop: Loop) -> Self:
         """This law, set up."""
         self.setup(loop)
@@ -61,12 +59,14 @@ class Controller(Block):
 
     def __call__(self, signals: Signals) -> Array:
         """One whole tick on its own, in plain NumPy: it starts if it has not, steps, and learns."""
+        if is_tracing():
+            refuse("inside a law, call another's step(signals)")
         last = vars(self).get("_last_command")
         signals = replace(signals, applied=last) if signals.applied is None else signals
         if last is None:
-            self.start(signals)
+            tell(self, "start", signals)
         self._last_command = command = np.clip(act(self, signals), -1, 1)
-        self.follow(command, 0)
+        tell(self, "follow", command, 0)
         train(self)
         return command
 

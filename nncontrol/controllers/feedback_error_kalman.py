@@ -24,6 +24,5 @@ class FeedbackErrorKalman(FeedbackError):
 
     def learn(self) -> None:
         """A Kalman update of the output layer."""
-        x, target = self.example()
-        forward = self.network.forward(x)
-        self.kalman.update(forward, min(self.rate, 1) * np.clip(target - forward.output, -4, 4))
+        forward = self.network.forward(self.example.x)
+        self.kalman.update(forward, min(self.rate, 1) * np.clip(self.target() - forward.output, -4, 4))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nncontrol.blocks.examples import AppliedCommand, feedback_lag
 from nncontrol.blocks.history import SHORT_HORIZON, Increments, horizon_ticks
 from nncontrol.blocks.loop import Loop
 from nncontrol.blocks.signals import Signals
@@ -28,7 +29,7 @@ class ModelReference(FeedbackError):
         self.direction = loop.direction
         self.increments = Increments(loop, horizon_ticks(loop, SHORT_HORIZON))
         self.identifier = Network((5, *self.hidden, 1), loop.rng, linear_path=True, spread=0.4, quiet=True, bound=8)
-        self.applied = sample(loop.initial_command, bound=1)  # lagged as the network's input is
+        self.applied = AppliedCommand(loop, feedback_lag(loop))  # as the network's input is
         self.error = sample(0.0, bound=2)  # from the reference
 
     def step(self, signals: Signals) -> Array:
@@ -36,12 +37,8 @@ class ModelReference(FeedbackError):
         self.error = signals.error
         return super().step(signals)
 
-    def follow(self, command: Array, change: Array) -> None:
-        super().follow(command, change)
-        self.applied += self.lag * (command - self.applied)
-
-    def example(self) -> tuple[Array, Array]:
-        """Train the identifier, then give an input and its target."""
+    def target(self) -> Array:
+        """Train the identifier, then give the command that would have left no error."""
         situation, rate = np.append(self.increments.state, self.increments.input), self.rate / self.tau
         normalised_step(self.identifier, situation, self.increments.output, rate, HIDDEN_RATE * rate)
 
@@ -49,4 +46,4 @@ class ModelReference(FeedbackError):
         gradients = self.identifier.backward(self.identifier.forward(situation), np.ones(1))
         slope = self.identifier.input_gradient(gradients)[-1]
         jacobian = self.direction * np.clip(self.direction * slope, 0, STEEPEST)
-        return self.earlier[: self.inputs], self.applied + jacobian * self.error
+        return self.applied.value + jacobian * self.error

@@ -8,7 +8,7 @@ from nncontrol.blocks.integral_schedule import IntegralSchedule
 from nncontrol.blocks.loop import Loop
 from nncontrol.blocks.parameters import figures, gain
 from nncontrol.blocks.signals import Signals
-from nncontrol.compiler import Array, parameter, state
+from nncontrol.compiler import Array, flag, parameter, state, when
 from nncontrol.controllers.base import Controller
 from nncontrol.errors import InputError
 
@@ -38,6 +38,7 @@ class Pid(Controller):
         self.integral = state(loop.initial_command, bound)  # the integral term
         self.derivative = state(loop.zeros, bound=4)  # the filtered change of the error in a tick
         self.last_error = state(loop.zeros, bound=4)  # that the derivative saw
+        self.started = flag()
         self.schedule = IntegralSchedule(loop) if self.relax else None
         self.weighted = self.weighted and bool(np.any(b != 1) or np.any(c != 1))
         if self.weighted:
@@ -45,16 +46,9 @@ class Pid(Controller):
             self.c_less_one = gain(c - 1, f"c = {figures(c)}")  # the derivative term's
             self.origin = state(loop.zeros, bound=1)  # the first reference, from which weighted moves count
 
-    def start(self, signals: Signals) -> None:
-        """Begin from the command in force, with no kick."""
-        self.last_error = signals.error
-        if self.weighted:
-            self.origin = signals.reference
-        if signals.applied is not None:  # without integral action, the first command is a bias that must stay
-            self.integral += np.where(self.ki != 0, signals.applied - self.initial_command, 0.0)
-
     def step(self, signals: Signals, feed_forward: Array = 0.0, factors: Array = (1, 1, 1)) -> Array:
         """The command for this error. `factors` multiply the P, I and D gains for this tick."""
+        when(~self.started, lambda: self._settle(signals))
         (p, i, d), error = factors, signals.error
         if self.schedule:
             i = i * self.schedule.update(signals)
@@ -68,6 +62,15 @@ class Pid(Controller):
     def follow(self, command: Array, change: Array) -> None:
         """The integrator takes up the change, so that the next command carries on from this one."""
         self.integral += change
+
+    def _settle(self, signals: Signals) -> None:
+        """Begin from the command in force, with no kick."""
+        # On its first step and not in start(), since its owner may give it other signals than its own.
+        self.started, self.last_error = True, signals.error
+        if self.weighted:
+            self.origin = signals.reference
+        if signals.applied is not None:  # without integral action, the first command is a bias that must stay
+            self.integral += np.where(self.ki != 0, signals.applied - self.initial_command, 0.0)
 
     def _differentiate(self, error: Array) -> Array:
         """The error's change in a tick, through a first-order lag."""

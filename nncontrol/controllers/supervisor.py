@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nncontrol.blocks.back_off import FIRST_WAIT, BackOff
+from nncontrol.blocks.block import tell
 from nncontrol.blocks.counterfactual import Counterfactual
 from nncontrol.blocks.excitation import Excitation
 from nncontrol.blocks.loop import Loop
@@ -74,9 +75,6 @@ class Supervisor(Controller):
         if limits.shadow:
             self.mean_override = state(0.0, bound=2)
 
-    def start(self, signals: Signals) -> None:
-        self.base.start(signals.as_scored())
-
     def step(self, signals: Signals) -> Array:
         """The law's command while it is fit to drive, and otherwise the base's."""
         excited = self.excitation.update(signals)
@@ -100,11 +98,11 @@ class Supervisor(Controller):
         return command
 
     def follow(self, command: Array, change: Array) -> None:
-        self.law.follow(command, self.override + change)
+        tell(self.law, "follow", command, self.override + change)
 
     def learn(self) -> None:
         """Put earlier weights back after a fall-back, and let the law learn."""
-        self.rollback.update(self.fallen, self.law.reset)
+        self.rollback.update(self.fallen, lambda: tell(self.law, "reset"))
         train(self.law)
 
     def _watch(self, signals: Signals) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol.blocks.block import tell
 from nncontrol.blocks.converter import Port
 from nncontrol.blocks.fail_safe import LONGEST_TIMEOUT, FailSafe, Safety
 from nncontrol.blocks.reference_model import ReferenceModel, starts_from_reading
@@ -14,7 +15,7 @@ from nncontrol.blocks.response_watch import ResponseWatch, Responsiveness
 from nncontrol.blocks.signals import Signals
 from nncontrol.blocks.status import Status
 from nncontrol.compiler import Array, Module, flag, parameter, scratch, state, when
-from nncontrol.compiler.module import call_user_code, trace
+from nncontrol.compiler.module import call_user_code, members, trace
 from nncontrol.compiler.program import Program
 from nncontrol.compiler.recorder import refuse
 from nncontrol.controllers.base import Controller, act, train
@@ -77,7 +78,7 @@ class ControlUnit(Module):
         fail_safe.update(self.wanted, running)
         for i, law in enumerate(self.law):
             loops = self._loops_of(i)
-            when(acting[i], partial(law.follow, fail_safe.command[loops], 0))
+            when(acting[i], partial(tell, law, "follow", fail_safe.command[loops], 0))
             if (law.decentralised and self.loops > 1) or self.sensor.channels > self.outputs:
                 when(~np.all(np.hstack([running[loops], good[self.outputs :]])), partial(_leave_no_sample, law))
         if self.watch:
@@ -110,7 +111,8 @@ class ControlUnit(Module):
         return {name + loop: np.asarray(value).tolist() for loop, report in reports for name, value in report.items()}
 
     def traced(self) -> Program:
-        program = trace(self, {"step": self.step, "learn": self.learn})
+        is_built_in = all(type(each).__module__.startswith("nncontrol.") for each in members(self).values())
+        program = trace(self, {"step": self.step, "learn": self.learn}, is_repeatable=is_built_in)
         check_ownership(program)
         return program
 
@@ -160,7 +162,7 @@ class ControlUnit(Module):
 
         def start() -> None:
             self.started |= np.arange(len(self.law)) == index
-            law.start(signals)
+            tell(law, "start", signals)
 
         when(~self.started[index], start)
         command = act(law, signals)

@@ -19,6 +19,7 @@ from nncontrol.firmware.networks import is_network_source
 from nncontrol.firmware.source import Source
 from nncontrol.firmware.twin import Twin
 from nncontrol.scenario import load
+from nncontrol.system import System
 from nncontrol.targets import limits_of
 
 LONGEST_NAME = 32
@@ -56,7 +57,7 @@ def export(
     progress: Callable[[float], None] | None = None,
     **network_options: Unpack[NetworkOptions],
 ) -> Export:
-    """Export a scenario's controller, or a network alone, to the folder `out`.
+    """Export a scenario's or a system's controller, or a network alone, to the folder `out`.
 
     It is refused if it needs more bytes than `flash` and `ram`, which default to the scenario's or the `target`'s.
     """
@@ -75,7 +76,7 @@ def export(
         if network_options or learn:
             option = next(iter(network_options), "learn").replace("_", "-")
             raise InputError(f"--{option} is for a network alone; a controller is set up by its scenario")
-        scenario = load(source)
+        scenario = source if isinstance(source, System) else load(source)
         cpu = scenario.settings.cpu
         if target in (None, cpu.target) or not cpu.target:
             target, flash, ram = target or cpu.target, flash or cpu.flash, ram or cpu.ram

@@ -1,5 +1,6 @@
 """What `export` wrote, and how that reads."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from nncontrol.reports.tables import table
 
 
 @dataclass(frozen=True, repr=False)
-class Export:
+class Export(Mapping[str, Any]):
     """Indexing it reads a key of export.json."""
 
     folder: Path
@@ -23,6 +24,12 @@ class Export:
 
     def __getitem__(self, key: str) -> Any:
         return self.summary()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.summary())
+
+    def __len__(self) -> int:
+        return len(self.summary())
 
     def __repr__(self) -> str:
         manifest = self._manifest

@@ -27,7 +27,7 @@ TICKS = 1000  # of each run
 
 
 def design_controller(
-    scenario: Scenario,
+    scenario: Scenario | System,
     name: str,
     format: str,
     untrained: bool,
@@ -57,7 +57,7 @@ def design_controller(
     figures = {"trained": not untrained, "quantisation": {"tracking": tracking, **watch.summary()}}
 
     ticks = max(TICKS, min(3 * design.learning.length, 10 * TICKS))
-    short, harsher = partial(_short_simulation, scenario, system, native, ticks), _harsher(system, ticks)
+    short, harsher = partial(_short_simulation, system, native, ticks), _harsher(system, ticks)
     runs = {
         "scenario": _inputs(short({})),
         "harsh": _inputs(short(harsher)),
@@ -71,7 +71,7 @@ def design_controller(
     return replace(design, figures=figures), native, runs, whole
 
 
-def fitted_to(scenario: Scenario, format: str, target: str | None, limits: Limits) -> Scenario:
+def fitted_to(scenario: Scenario | System, format: str, target: str | None, limits: Limits) -> Scenario | System:
     """The scenario or, if its controller is too large for a RAM that it was not told of, the one that is told."""
     ram = limits.get("ram_bytes")
     if ram in (None, scenario.settings.cpu.usable_ram) or format not in FORMATS:
@@ -91,7 +91,7 @@ def draft_design(draft: Draft, program: Program, name: str = "ctl") -> Design:
     return replace(design, period=settings.period, nominal_scales=_scales(nominal))
 
 
-def _require_real_ranges(scenario: Scenario) -> None:
+def _require_real_ranges(scenario: Scenario | System) -> None:
     """A log's extremes will do to simulate with, but in firmware they would say what each count means."""
     plant: Any = scenario.plant.plant
     if guessed := {key: span for key, span in getattr(plant, "guessed", {}).items() if getattr(plant, key) is span}:
@@ -121,16 +121,13 @@ def _scales(ports: Converters) -> dict[str, Any]:
     return {port: scales(converter) for port, converter in named.items()}
 
 
-def _short_simulation(
-    scenario: Scenario, system: System, native: Native, ticks: int, changes: dict[str, Any]
-) -> Simulation:
+def _short_simulation(system: System, native: Native, ticks: int, changes: dict[str, Any]) -> Simulation:
     """The exported controller against the plant. Nothing is derived again, so it is the same to the bit."""
-    settings = scenario.settings
+    settings = system.settings
     learning = {"freeze_at": 0.0} if settings.learning.mode in ("frozen", "host") else None
     cpu = settings.cpu.model_dump(include={"arithmetic", "actuation"}) | {"ram": settings.cpu.usable_ram}
     plain: dict[str, Any] = {"learning": learning, "cpu": cpu, "events": []}
-    short = scenario.with_settings(plain | {"duration": ticks * settings.period} | changes)
-    simulation = Simulation(replace(system, settings=short.settings, reference=short.draft.reference))
+    simulation = Simulation(system.with_settings(plain | {"duration": ticks * settings.period} | changes))
     simulation.controller.region("weights")[:] = native.region("weights")
     return simulation
 

@@ -14,6 +14,7 @@ from nncontrol.scenario import Scenario
 from nncontrol.simulation import costing
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.result import Result
+from nncontrol.system import System
 from nncontrol.system.converters import MOST_BITS
 
 MOST_LOOKS, MOST_BYTES = 10_000, 2**26
@@ -60,7 +61,7 @@ class Watch:
             self.copies.append(simulation.controller.memory[: self.size].copy())
 
 
-def compare_tracking(result: Result, as_written: Scenario) -> dict[str, Any]:
+def compare_tracking(result: Result, as_written: Scenario | System) -> dict[str, Any]:
     """The metrics of the exported controller's run, beside those in float64 and of the scenario as the user runs it.
 
     It refuses a controller that tracks clearly worse than in either.

@@ -4,6 +4,7 @@ import copy
 import functools
 import importlib.resources
 import logging
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -46,6 +47,8 @@ def load(source: "str | Path | Scenario", overrides: Mapping[str, Any] | None = 
     """A scenario from a built-in name or a TOML file, with some dotted keys set otherwise."""
     if isinstance(source, Scenario):
         return source.with_settings(overrides) if overrides else source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"give a scenario, its file or its name, not a {type(source).__name__}")
     path = Path(source)
     if not path.is_file():
         known = built_in_scenarios()

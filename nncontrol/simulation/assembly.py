@@ -43,6 +43,6 @@ def control_unit(source: Resolvable, ports: Converters | None = None) -> Control
         )
     sides = ports.setpoint.port, ports.sensor.port, ports.actuator.port
     unit = ControlUnit(laws, references, sides, safety, system.responsiveness, identifier)
-    for name, value in system.weights.items():
+    for name, value in system.weights:
         variables(unit)[name].value[...] = value
     return unit
