@@ -10,9 +10,9 @@ import pytest
 from random_programs import WARNINGS, RandomProgram, c_source, run_c, run_on_core
 
 from nncontrol.compiler import Module, narrow, state
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.module import trace, write
 from nncontrol.compiler.native import in_arithmetic
-from nncontrol.compiler.replay import evaluate
 from nncontrol.firmware.networks import network_program
 from nncontrol.networks import Network
 

@@ -6,10 +6,10 @@ from random_programs import RandomProgram
 
 from nncontrol.compiler import Module, narrow, state
 from nncontrol.compiler.fixed import to_fixed
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.intervals import is_long
 from nncontrol.compiler.module import trace
 from nncontrol.compiler.program import walk
-from nncontrol.compiler.replay import evaluate
 from nncontrol.compiler.simplify import simplified
 from nncontrol.learning import normalised_step
 from nncontrol.networks import Network
@@ -26,7 +26,7 @@ def after(module, function, calls=1):
     memory = {variable.name: variable.value.copy() for variable in program.variables}
     for _ in range(calls):
         evaluate(program, "run", memory)
-    return {variable.name: np.ldexp(memory[variable.name], -variable.point) for variable in program.variables}
+    return {variable.name: np.ldexp(memory[variable.name], -variable.fraction_bits) for variable in program.variables}
 
 
 def test_a_write_rounds_to_nearest_with_ties_up_and_saturates():

@@ -70,7 +70,9 @@ def test_a_rule_learns_the_same_compiled_as_in_numpy(name):
 def test_a_rule_has_a_fixed_point_form(name):
     rule = RULES[name](network(bound=4))
     program = trace(rule, {"learn": lambda: rule.update(rule.network.forward(X[0]), np.ones(1))})
-    assert all(each.point is not None for each in in_arithmetic(program, "fixed").variables if each.role == "weights")
+    assert all(
+        each.fraction_bits is not None for each in in_arithmetic(program, "fixed").variables if each.role == "weights"
+    )
 
 
 def test_a_batch_moves_by_the_mean_of_its_samples():

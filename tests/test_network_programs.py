@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from nncontrol.compiler.c_printer import CPrinter
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.lowering import lower
-from nncontrol.compiler.replay import evaluate
 from nncontrol.errors import InputError
 from nncontrol.firmware.networks import is_network_source, network_program
 from nncontrol.identification.features import Lags, Scaling

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from random_programs import RandomProgram, run_c
 
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.module import trace, variables
 from nncontrol.compiler.native import Native, in_arithmetic
-from nncontrol.compiler.replay import evaluate
 
 CALLS = 3
 SEEDS = sorted({*range(int(os.environ.get("RANDOM_PROGRAMS", 8))), 14, 20})  # those two have scratch in branches

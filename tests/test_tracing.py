@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from nncontrol.compiler import Module, TraceError, counter, narrow, parameter, repeat, scratch, state, to_integer, when
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.module import trace
 from nncontrol.compiler.native import Native, in_arithmetic
-from nncontrol.compiler.replay import evaluate
 
 X = np.array([-1.5, -0.5, 0.0, 0.25, 2.5])
 M = np.arange(10.0).reshape(2, 5) / 7 - 0.6

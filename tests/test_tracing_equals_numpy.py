@@ -11,9 +11,9 @@ import pytest
 
 import nncontrol
 from nncontrol.compiler import Module, TraceError, counter, state, when
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.module import trace
 from nncontrol.compiler.native import Native, in_arithmetic
-from nncontrol.compiler.replay import evaluate
 
 X = np.array([-1.5, -0.5, 0.0, 1.0, 2.5, 3.5])
 M = np.arange(6.0).reshape(2, 3) / 4 - 0.5

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nncontrol.compiler.floating import to_floating
+from nncontrol.compiler.interpreter import evaluate
 from nncontrol.compiler.program import Block, Program, TraceError, Variable, walk
-from nncontrol.compiler.replay import evaluate
 
 TRIALS = 12
 MOST_OPERATIONS = 50_000  # in all trials together, so a long program gets fewer

@@ -31,26 +31,28 @@ class Constants:
         self.taken: set[str] = set()
 
     def number(self, value: float, node: Node | None) -> str:
-        if node and node.point and value:
-            return self.macro(number(value), node) or self.real(int(value), node.point)
+        if node and node.fraction_bits and value:
+            return self.macro(number(value), node) or self.real(int(value), node.fraction_bits)
         return self.macro(number(value), node) or number(value)
 
-    def real(self, counts: int, point: int) -> str:
+    def real(self, counts: int, fraction_bits: int) -> str:
         """As a real number if every C compiler will make `counts` of it, even one whose double has 32 bits."""
-        exact = math.ldexp(counts, -point)
-        if 0 < point < 63 and abs(counts) <= 2**30:
+        exact = math.ldexp(counts, -fraction_bits)
+        if 0 < fraction_bits < 63 and abs(counts) <= 2**30:
             decimals = [float(f"{exact:.{digits}g}") for digits in range(1, DIGITS + 1)]
             for decimal in [exact] if exact in decimals else decimals:
                 half = math.copysign(0.5, decimal)
-                if all(int(real(decimal) * real(2**point) + real(half)) == counts for real in (float, np.float32)):
-                    return f"{self.helpers.macro('q')}({decimal:g}, {point})"
+                if all(
+                    int(real(decimal) * real(2**fraction_bits) + real(half)) == counts for real in (float, np.float32)
+                ):
+                    return f"{self.helpers.macro('q')}({decimal:g}, {fraction_bits})"
         return f"{number(counts)} /* {exact:.{DIGITS}g} */"
 
     def macro(self, text: str, node: Node | None) -> str | None:
         """The macro that stands for `text`, if `node` is a parameter or is made from one."""
         for name in node.names if node else ():
             if isinstance(name.scope, Parameter) and name.scope in self.stems:
-                macros, key = self.macros[self.stems[name.scope]], (text, name.text, name.point)
+                macros, key = self.macros[self.stems[name.scope]], (text, name.text, name.fraction_bits)
                 if key not in macros:
                     stem = global_name(self.stems[name.scope], name.text)
                     macros[key] = f"{self.prefix}_{unique([stem, with_point(stem, name)], self.taken).upper()}"
@@ -65,8 +67,8 @@ class Constants:
             meaning = "; ".join(filter(None, [remark(parameter.line), parameter.physical]))
             if not self.macros[stem]:
                 yield comment(f"{self.prefix}_{stem.upper()} is {value}, worked into the code: {meaning}".strip(": "))
-            for (text, part, point), macro in self.macros[stem].items():
-                note = f"{'made from ' * bool(part)}{value}{f' in Q{point}' * (point is not None)}"
+            for (text, part, fraction_bits), macro in self.macros[stem].items():
+                note = f"{'made from ' * bool(part)}{value}{f' in Q{fraction_bits}' * (fraction_bits is not None)}"
                 body = f"({text})" if text.startswith("-") else text.replace("\n", " \\\n")
                 definition, about = f"#define {macro} {body}", trailing(note, meaning)
                 yield f"{about.lstrip()}\n{definition}" if "\n" in body else definition + about

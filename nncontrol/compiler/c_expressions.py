@@ -102,12 +102,12 @@ class Expressions:
                 return self._call(use("momentum"), *map(self._address, expr.args[:3]), *expr.args[3:], expr.detail)
             case "dot":
                 return self._dot(expr)
-            case "multiply" if _is_product_of_words(expr):
+            case "multiply" if _is_product_of_int32s(expr):
                 return self._call(use("multiply_long"), *expr.args)
-            case "round_shift" if _is_product_of_words(a) and not is_long(expr):
-                word, short = sorted(a.args, key=magnitude, reverse=True)
+            case "round_shift" if _is_product_of_int32s(a) and not is_long(expr):
+                int32, short = sorted(a.args, key=magnitude, reverse=True)
                 if magnitude(short) <= 2**15 and expr.detail < 47:
-                    return self._call(use("multiply_short"), word, short, expr.detail)
+                    return self._call(use("multiply_short"), int32, short, expr.detail)
                 return self._call(use("multiply"), *a.args, expr.detail)
             case "round_shift" if not is_long(a) and expr.detail < 31 and a.high + 2 ** (expr.detail - 1) < 2**31:
                 return self._call(use("round"), a, expr.detail)
@@ -178,12 +178,14 @@ class Expressions:
 
 
 def _large_shift(factor: Expr) -> int:
-    """The bits by which a factor moves the point, if there are too many to tell at a glance."""
-    is_shift = factor.kind == "int" and factor.node and factor.node.point is None and factor.detail.bit_count() == 1
+    """The bits by which a factor moves the binary point, if there are too many to tell at a glance."""
+    is_shift = (
+        factor.kind == "int" and factor.node and factor.node.fraction_bits is None and factor.detail.bit_count() == 1
+    )
     return factor.detail.bit_length() - 1 if is_shift and factor.detail > 256 else 0
 
 
-def _is_product_of_words(expr: Expr) -> bool:
+def _is_product_of_int32s(expr: Expr) -> bool:
     if expr.op != "multiply" or not is_long(expr) or any(map(is_long, expr.args)):
         return False
     return not any(int(known(arg) or 0).bit_count() == 1 for arg in expr.args)  # that is only a shift

@@ -86,15 +86,15 @@ def local_names(storage: Storage, function: Call | None) -> list[Name]:
     """What a function might call a local, with the best first."""
     if storage.variable or not storage.node:
         text = storage.variable.name.split(".")[-1] if storage.variable else storage.name or "value"
-        return [Name(None, each, 0, storage.point) for each in (text, f"new_{text}")]
+        return [Name(None, each, 0, storage.fraction_bits) for each in (text, f"new_{text}")]
     names = [name for name in storage.node.names if name.text]
     names.sort(key=lambda name: (name.scope is not function, name.is_rescaled))
     is_rescaled = storage.node.op == "round_shift" and not storage.is_argument
-    described = Name(None, _description(storage.node), 0, storage.point, is_rescaled)
+    described = Name(None, _description(storage.node), 0, storage.fraction_bits, is_rescaled)
     first = names[0] if names else described
     if storage.size < storage.node.size:
         return [first, first._replace(text=f"{first.text}_i"), *names]
-    return [first, *names, *([described, first._replace(text=f"new_{first.text}")] * (first.point is None))]
+    return [first, *names, *([described, first._replace(text=f"new_{first.text}")] * (first.fraction_bits is None))]
 
 
 def _description(node: Node) -> str:
@@ -109,4 +109,4 @@ def _description(node: Node) -> str:
 
 
 def with_point(text: str, name: Name) -> str:
-    return text if name.point is None else f"{text.rstrip('_')}_q{name.point}".replace("-", "m")
+    return text if name.fraction_bits is None else f"{text.rstrip('_')}_q{name.fraction_bits}".replace("-", "m")

@@ -182,8 +182,8 @@ class Function:
                 yield self._define(storage, text.source, statement, indent)
                 return
             yield from self._declare([storage], indent)
-        is_word = is_number or storage_type(storage) == working_type(value)
-        if is_word and value.op == "add" and is_same(value.args[0], statement.target):
+        is_int32 = is_number or storage_type(storage) == working_type(value)
+        if is_int32 and value.op == "add" and is_same(value.args[0], statement.target):
             yield f"{indent}{self._place(statement.target)} += {self.expressions.text(value.args[1]).within(SUM)};"
         else:
             yield f"{indent}{self._place(statement.target)} = {text.source};"
@@ -203,7 +203,9 @@ class Function:
         lines = list(Function(self.printer, inner).block(routine.body, INDENT, turns))
         if result:
             lines, given["the result"] = _returning(lines, inner[result]), result
-        formats = ", ".join(f"{name} in Q{inner.points[each]}" for name, each in given.items() if inner.points[each])
+        formats = ", ".join(
+            f"{name} in Q{inner.fraction_bits_of[each]}" for name, each in given.items() if inner.fraction_bits_of[each]
+        )
         summary = routine.call.summary if routine.call and not routine.part else ""
         is_apart = self.printer.is_compact and (turns > 1 or _block(routine.call) != _block(self.scope.call))
         is_leaf = not any(isinstance(each, Subroutine) for each in flatten(routine.body))

@@ -16,9 +16,9 @@ Places = dict[Storage | Struct, str]  # the C text of a local, and of the addres
 class Scope:
     def __init__(self, structs: Structs, call: Call | None, places: Places, uses: Counter[Storage]) -> None:
         self.structs, self.call, self.places = structs, call, dict(places)
-        self.taken = {word for text in places.values() for word in re.findall(r"^\W*(\w+)", text)}
+        self.taken = {int32 for text in places.values() for int32 in re.findall(r"^\W*(\w+)", text)}
         self.uses, self.left = uses, uses.copy()  # in the whole function, and from here on
-        self.points: dict[Storage, int | None] = {}
+        self.fraction_bits_of: dict[Storage, int | None] = {}
         self.spare: dict[str, Storage] = {}  # the locals of the current block, which can be assigned again
 
     def __getitem__(self, member: Storage | Struct) -> str:
@@ -47,12 +47,14 @@ class Scope:
         for is_first in (True, False):
             for name in local_names(storage, self.call):
                 text = re.sub(rf"^(?={self.structs.prefix}_)", "my_", identifier(name.text))
-                candidates.setdefault(text if is_first and not name.is_rescaled else with_point(text, name), name.point)
+                candidates.setdefault(
+                    text if is_first and not name.is_rescaled else with_point(text, name), name.fraction_bits
+                )
         text = next(iter(candidates))
         earlier, ctype = self.spare.get(text), local_type(storage)
         is_alike = earlier and (local_type(earlier), earlier.size) == (ctype, storage.size)
         is_reused = may_reuse and earlier and is_alike and self.left[earlier] <= 0
         self.places[storage] = text = text if is_reused else unique(candidates, self.taken)
         self.spare[text] = storage
-        point = self.points[storage] = candidates.get(text, next(iter(candidates.values())))
-        return text if is_reused else f"{ctype} {text}", describe(storage, point) if point != 0 else ""
+        fraction_bits = self.fraction_bits_of[storage] = candidates.get(text, next(iter(candidates.values())))
+        return text if is_reused else f"{ctype} {text}", describe(storage, fraction_bits) if fraction_bits != 0 else ""

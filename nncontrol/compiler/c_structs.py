@@ -109,11 +109,11 @@ def size_of(member: Storage | Struct) -> int:
     return member.size * int(width(storage_type(member)).replace("f", "32")) // 8
 
 
-def describe(storage: Storage, point: int | None = None) -> str:
+def describe(storage: Storage, fraction_bits: int | None = None) -> str:
     """A storage's shape and format, for a comment."""
     notes = [" x ".join(map(str, storage.shape))] if len(storage.shape) > 1 and storage.size > 1 else []
-    if (point := storage.point if point is None else point) is not None:
-        notes.append(f"Q{point}, within +-{max(-storage.low, storage.high) * 2.0**-point:.3g}")
+    if (fraction_bits := storage.fraction_bits if fraction_bits is None else fraction_bits) is not None:
+        notes.append(f"Q{fraction_bits}, within +-{max(-storage.low, storage.high) * 2.0**-fraction_bits:.3g}")
     return ", ".join(notes)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol.compiler.interpreter import rewrite, unchanged
 from nncontrol.compiler.intervals import magnitude
 from nncontrol.compiler.program import MATH, Arithmetic, Array, Node, Program
 from nncontrol.compiler.recorder import refuse
-from nncontrol.compiler.replay import rewrite, unchanged
 from nncontrol.compiler.tables import tabulate
 from nncontrol.compiler.value import Value, constant, convert, elementwise, emit, labelled, store
 
@@ -90,8 +90,8 @@ def _floor_to_integer(x: Value) -> Value:
 
 
 def _interpolate(function: str, x: Value) -> Value:
-    first, point, entries = tabulate(function, x.node.low, x.node.high)
-    position = np.clip(x * 2.0**point - float(first), 0.0, len(entries) - 1.001)
+    first, fraction_bits, entries = tabulate(function, x.node.low, x.node.high)
+    position = np.clip(x * 2.0**fraction_bits - float(first), 0.0, len(entries) - 1.001)
     index, table = _floor_to_integer(position), labelled(constant(entries), function)
     below = table[index]
     return below + (table[index + 1] - below) * (position - index)

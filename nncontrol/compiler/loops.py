@@ -40,7 +40,7 @@ class Storage:
     name: str = ""  # only loop counters have one
     node: Node | None = None  # whose result it holds
     is_argument: bool = False
-    point: int | None = None
+    fraction_bits: int | None = None
 
     @property
     def size(self) -> int:

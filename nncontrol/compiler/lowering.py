@@ -132,7 +132,7 @@ class Lowering:
         scope = self._outermost_scope(expr) if expr.op == "element" else self.scopes[-1]
         shared = node not in self.stored and expr.args and len(self.placement.uses[node]) > 1
         if shared or scope is not self.scopes[-1]:
-            local = Storage(node.kind, node.low, node.high, node=node, point=node.point).at()
+            local = Storage(node.kind, node.low, node.high, node=node, fraction_bits=node.fraction_bits).at()
             scope.body.append(Assign(local, expr))
             expr = scope.computed[node, at] = local
         return expr
@@ -180,19 +180,19 @@ class Lowering:
         if not self.vectorised:
             return Expr("interpolate", (table.at(Index(node.detail)), position), "int", node.low, node.high)
 
-        def word(op: str, *args: Expr, detail: int | None = None) -> Expr:
+        def int32(op: str, *args: Expr, detail: int | None = None) -> Expr:
             return Expr(op, args, "int", -(2**31), 2**31 - 1, detail)
 
         position = self._local(position)
         entry = Index(
-            node.detail, ((self._local(word("right_shift", position, detail=INTERPOLATION_BITS)).detail[0], 1),)
+            node.detail, ((self._local(int32("right_shift", position, detail=INTERPOLATION_BITS)).detail[0], 1),)
         )
         below, fraction = (
             table.at(entry),
-            word("bitwise_and", position, word("literal", detail=2**INTERPOLATION_BITS - 1)),
+            int32("bitwise_and", position, int32("literal", detail=2**INTERPOLATION_BITS - 1)),
         )
-        rise = word("multiply", word("subtract", table.at(entry.plus(Index(1))), below), fraction)
-        return word("add", below, word("round_shift", rise, detail=INTERPOLATION_BITS))._replace(
+        rise = int32("multiply", int32("subtract", table.at(entry.plus(Index(1))), below), fraction)
+        return int32("add", below, int32("round_shift", rise, detail=INTERPOLATION_BITS))._replace(
             low=node.low, high=node.high
         )
 
@@ -204,7 +204,7 @@ class Lowering:
         op, count = node.detail or "add", node.args[0].shape[-1]
         if count == 1:
             return self._term(node, at, Index())
-        total = Storage(node.kind, min(node.low, 0), max(node.high, 0), node=node, point=node.point)
+        total = Storage(node.kind, min(node.low, 0), max(node.high, 0), node=node, fraction_bits=node.fraction_bits)
         zero = Expr("literal", (), node.kind, 0, 0, 0)
         self._assign(total.at(), zero if op == "add" else self._term(node, at, Index()))
         with self._loop(count) as k:
@@ -250,8 +250,8 @@ class Lowering:
         shape = of.shape
         strides = (1,) * len(shape) if len(shape) < 2 else (1, shape[0]) if self._by_columns(shape) else (shape[1], 1)
         if isinstance(of, Variable):
-            return Storage(of.kind, of.low, of.high, shape, strides, of, point=of.point)
-        return Storage(of.kind, of.low, of.high, shape, strides, node=of, point=of.point)
+            return Storage(of.kind, of.low, of.high, shape, strides, of, fraction_bits=of.fraction_bits)
+        return Storage(of.kind, of.low, of.high, shape, strides, node=of, fraction_bits=of.fraction_bits)
 
     def _constant(self, node: Node) -> Storage:
         storage = self.stored.get(node) or self._storage(node)

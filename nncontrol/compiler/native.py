@@ -41,12 +41,14 @@ class Native:
 
     def real(self, name: str) -> np.ndarray:
         """A copy of a variable as real numbers, whatever its format."""
-        return np.ldexp(self[name].astype(float), -(self.storages[name].point or 0))
+        return np.ldexp(self[name].astype(float), -(self.storages[name].fraction_bits or 0))
 
     def set_real(self, name: str, real: np.ndarray) -> None:
         storage = self.storages[name]
-        scaled = storage.point is not None
-        self[name][...] = np.clip(quantise(real, storage.point or 0), storage.low, storage.high) if scaled else real
+        scaled = storage.fraction_bits is not None
+        self[name][...] = (
+            np.clip(quantise(real, storage.fraction_bits or 0), storage.low, storage.high) if scaled else real
+        )
 
     def region(self, role: str) -> np.ndarray:
         """The bytes of all the variables of one role, in place."""
@@ -60,7 +62,7 @@ class Native:
                 one, offset = self[name], self.layout.offsets[storage] - self.layout.regions[role].start
                 shape, strides = (len(copies), *one.shape), (copies.strides[0], *one.strides)
                 counts = np.ndarray(shape, one.dtype, copies.data, offset, strides)
-                decoded[name] = np.ldexp(counts.astype(float), -(storage.point or 0))
+                decoded[name] = np.ldexp(counts.astype(float), -(storage.fraction_bits or 0))
         return decoded
 
     def fork(self) -> "Native":

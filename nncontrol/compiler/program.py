@@ -56,7 +56,7 @@ class Variable:
     high: float = math.inf
     bits: int = 32
     name: str = ""
-    point: int | None = None  # in a fixed-point program, real = value / 2**point
+    fraction_bits: int | None = None  # in a fixed-point program, real = value / 2**fraction_bits
     line: Line | None = None
 
     @property
@@ -92,7 +92,7 @@ class Name(NamedTuple):
     scope: Call | Parameter | None
     text: str
     order: int = 0  # among the locals of a call, whose arguments come first
-    point: int | None = None
+    fraction_bits: int | None = None
     is_rescaled: bool = False  # the name belongs to the same value in another format
 
 
@@ -121,7 +121,7 @@ class Node:
     line: Line | None
     call: Call | None = None
     names: tuple[Name, ...] = ()
-    point: int | None = None  # in a fixed-point program, the fractional bits that it was first given
+    fraction_bits: int | None = None  # in a fixed-point program, the fractional bits that it was first given
 
     @property
     def size(self) -> int:
@@ -171,7 +171,9 @@ def lineage(call: Call | None) -> list[Call]:
 
 def moved(names: tuple[Name, ...], bits: int, is_rescaled: bool = False) -> tuple[Name, ...]:
     """The names of the same value with so many more fractional bits."""
-    return tuple(Name(*name[:3], name.point + bits, is_rescaled) for name in names if name.point is not None)
+    return tuple(
+        Name(*name[:3], name.fraction_bits + bits, is_rescaled) for name in names if name.fraction_bits is not None
+    )
 
 
 def summary(docstring: object) -> str:

@@ -185,8 +185,11 @@ class Simplifier:
             return emit("round_shift", value, detail=by) if by else value
 
         result = emit("multiply", x, factor) if factor > 1 else x
-        if result is not x and constant.point is not None:
-            result.args[1].point, result.args[1].names = constant.point - zeros, moved(constant.names, -zeros)
+        if result is not x and constant.fraction_bits is not None:
+            result.args[1].fraction_bits, result.args[1].names = (
+                constant.fraction_bits - zeros,
+                moved(constant.names, -zeros),
+            )
         shorter = rounded(result, bits)
         if is_long(result) and 1 in ((factor - 1).bit_count(), (factor + 1).bit_count()):
             power = (factor + 1).bit_length() - 1 if (factor + 1).bit_count() == 1 else factor.bit_length() - 1
@@ -200,14 +203,14 @@ class Simplifier:
             shorter = shorter if any(map(is_long, made[start:])) else result
         self.block += [self.first.setdefault(part, part) for part in made if part is not shorter]
         if shorter is not x:
-            shorter.low, shorter.high, shorter.point = node.low, node.high, node.point
+            shorter.low, shorter.high, shorter.fraction_bits = node.low, node.high, node.fraction_bits
             if node in self.forms:
                 self.forms[shorter] = self.forms[node]
         return shorter
 
 
 def _is_worth_sharing(node: Node) -> bool:
-    is_doubling = node.op == "multiply" and any(arg.op == "literal" and arg.point is None for arg in node.args)
+    is_doubling = node.op == "multiply" and any(arg.op == "literal" and arg.fraction_bits is None for arg in node.args)
     is_small = node.size == 1 or (node.op == "round_shift" and node.size <= MOST_SHARED)
     return is_small and node.op not in NEVER_SHARED and not is_doubling and not is_long(node)
 

@@ -16,10 +16,10 @@ TANH_DOMAIN = (-8.0, 7.999)  # beyond it, tanh is ±1 to within 3e-7
 
 
 class Table(NamedTuple):
-    """Entry i holds the function at (first + i) / 2**point."""
+    """Entry i holds the function at (first + i) / 2**fraction_bits."""
 
     first: int
-    point: int
+    fraction_bits: int
     entries: np.ndarray
 
 
@@ -29,14 +29,14 @@ def tabulate(function: str, low: float, high: float) -> Table:
     if function == "exp":  # further down it is nothing beside its largest value, and the first entry serves
         low = max(low, high - EXP_SPAN)
     for segments in SEGMENTS:
-        point = math.floor(math.log2(segments / max(high - low, 2**-20)))
-        first, last = math.floor(low * 2.0**point), math.floor(high * 2.0**point) + 1
+        fraction_bits = math.floor(math.log2(segments / max(high - low, 2**-20)))
+        first, last = math.floor(low * 2.0**fraction_bits), math.floor(high * 2.0**fraction_bits) + 1
         with np.errstate(all="ignore"):
-            values = getattr(np, function)(np.arange(first, last + 0.25, 0.5) / 2.0**point)
+            values = getattr(np, function)(np.arange(first, last + 0.25, 0.5) / 2.0**fraction_bits)
             entries, middles = values[::2], values[1::2]
             error = np.abs((entries[1:] + entries[:-1]) / 2 - middles).max() / np.abs(entries).max()
         if error <= WANTED_ERROR:
             break
     if not error <= WORST_ERROR:
         refuse(f"np.{function} cannot be tabulated from {low:g} to {high:g}; clip its argument to a narrower range")
-    return Table(first, point, entries)
+    return Table(first, fraction_bits, entries)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nncontrol.compiler.floating import tanh
+from nncontrol.compiler.interpreter import rewrite, unchanged
 from nncontrol.compiler.program import Node, Program
-from nncontrol.compiler.replay import rewrite, unchanged
 
 
 def widened(program: Program) -> Program:

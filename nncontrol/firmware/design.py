@@ -132,5 +132,5 @@ class Design:
             low, high = map(int, ends)
         ctype = self.argument(variable.name).type
         return Format(
-            name=variable.name, shape=variable.shape, type=ctype, point=variable.point or 0, low=low, high=high
+            name=variable.name, shape=variable.shape, type=ctype, point=variable.fraction_bits or 0, low=low, high=high
         )

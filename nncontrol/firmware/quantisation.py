@@ -42,7 +42,7 @@ class Watch:
         for role in ("state", "sample", "weights"):
             values = native.decode(role, np.ascontiguousarray(copies[:, native.layout.regions[role]]))
             for variable in self.design.of_role(role):
-                if variable.kind == "real" or variable.point is not None:
+                if variable.kind == "real" or variable.fraction_bits is not None:
                     format = self.design.format_of(variable)
                     bound = math.ldexp(min(-format.low, format.high), -format.point)
                     peaks = np.abs(values[variable.name]).reshape(len(copies), -1).max(axis=1)

@@ -129,7 +129,11 @@ class Source:
         held, storage = self.design.argument(variable.name), self.design.storages[variable.name]
         values = variable.value.astype(dtype(held.type))
         first = values.flat[0].item()
-        value = self.printer.constants.real(first, variable.point) if first and variable.point else number(first)
+        value = (
+            self.printer.constants.real(first, variable.fraction_bits)
+            if first and variable.fraction_bits
+            else number(first)
+        )
         if len(np.unique(values)) > 1:
             helpers = self.printer.helpers
             table = f"{self.prefix}_{unique([identifier(f'initial {self._member(variable)}')], self.table_names)}"

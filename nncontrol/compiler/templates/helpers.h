@@ -193,7 +193,7 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 {% endblock %}
 
 {% block product %}
-/* The whole product of two words. */
+/* The whole product of two int32s. */
 {{P}}_INLINE int64_t {{name}}(int32_t a, int32_t b)
 {
 #if {{P}}_SMALL_CORE && defined(__thumb__)
@@ -258,7 +258,7 @@ static inline {{T}} {{name}}({{T}} a, {{T}} b) { return a < 0 ? -1 - (-1 - a) / 
 {% endblock %}
 
 {% block divide %}
-/* a / b rounded down, for a positive b and a quotient that fits a word. */
+/* a / b rounded down, for a positive b and a quotient that fits an int32. */
 {{P}}_SHARED int32_t {{name}}(int64_t a, int32_t b)
 {
     const uint64_t size = (uint64_t)(a < 0 ? ~a : a);

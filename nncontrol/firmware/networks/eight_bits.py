@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nncontrol.compiler.formats import finest_point
+from nncontrol.compiler.formats import most_fraction_bits
 from nncontrol.firmware.networks.dense import Trained
 from nncontrol.firmware.networks.extents import probes
 from nncontrol.firmware.networks.fitting import SEED
@@ -41,5 +41,5 @@ def _compensated(weights: np.ndarray, inputs: np.ndarray, wanted: np.ndarray) ->
 
 
 def _rounded(weights: np.ndarray, largest: float) -> np.ndarray:
-    point = finest_point(largest, LARGEST_COUNT)
+    point = most_fraction_bits(largest, LARGEST_COUNT)
     return np.ldexp(np.floor(np.ldexp(weights, point) + 0.5).clip(-LARGEST_COUNT, LARGEST_COUNT), -point)

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from nncontrol.compiler import Array, Module, narrow, when
 from nncontrol.compiler.fixed import to_fixed
 from nncontrol.compiler.floating import to_floating
+from nncontrol.compiler.interpreter import frozen
 from nncontrol.compiler.module import declare, trace
 from nncontrol.compiler.program import Program, Role
-from nncontrol.compiler.replay import frozen
 from nncontrol.compiler.widening import widened
 from nncontrol.errors import InputError, suggestion
 from nncontrol.firmware.networks.dense import Scaling, Trained

@@ -17,34 +17,34 @@ from nncontrol.compiler.value import Value, constant, emit, labelled, viewed
 Rule = Callable[[Node, list[Any]], Any]
 
 
-def replay(block: Block, rule: Rule, results: dict[Node, Any]) -> None:
+def interpret(block: Block, rule: Rule, results: dict[Node, Any]) -> None:
     """Give each operation, with the results for its operands, to `rule`."""
     for node in block:
         if is_tracing():
             recorder().origin = node
         args = [results[arg] for arg in node.args]
         if node.op == "when":
-            when(args[0], *(partial(replay, branch, rule, results) for branch in node.blocks))
+            when(args[0], *(partial(interpret, branch, rule, results) for branch in node.blocks))
         elif node.op == "repeat":
-            repeat(int(node.blocks[0][0].high) + 1, partial(_replay_body, node.blocks[0], rule, results))
+            repeat(int(node.blocks[0][0].high) + 1, partial(_interpret_body, node.blocks[0], rule, results))
         else:
             results[node] = result = rule(node, args)
             if node.names and type(result) is Value:
                 result.node.names += node.names
 
 
-def _replay_body(body: Block, rule: Rule, results: dict[Node, Any], index: Any) -> None:
+def _interpret_body(body: Block, rule: Rule, results: dict[Node, Any], index: Any) -> None:
     results[body[0]] = index
     if type(index) is Value:
         index.node.names = body[0].names
-    replay(body[1:], rule, results)
+    interpret(body[1:], rule, results)
 
 
 def rewrite(program: Program, rule: Rule) -> dict[str, Block]:
     functions = {}
     for name, block in program.functions.items():
         with recording() as functions[name]:
-            replay(block, rule, {})
+            interpret(block, rule, {})
     return functions
 
 
@@ -76,7 +76,7 @@ def evaluate(program: Program, function: str, memory: dict[str, np.ndarray]) -> 
         result = memory[node.detail.name] if node.op == "load" else _apply(node, args)
         return np.array(result, dtypes[node.kind]).reshape(node.shape)
 
-    replay(program.functions[function], rule, {})
+    interpret(program.functions[function], rule, {})
 
 
 def _apply(node: Node, args: list[Any]) -> Any:
