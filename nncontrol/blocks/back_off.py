@@ -11,9 +11,9 @@ FORGIVENESS = 0.25  # of the time that a law drives, by which the next wait shor
 
 class BackOff(Block):
     def __init__(self, time_scale: float) -> None:
-        self.tick = parameter(1 / time_scale)  # in time scales
-        self.remaining = state(0.0, LONGEST_WAIT)  # of this wait
-        self.next = state(FIRST_WAIT, LONGEST_WAIT)  # wait
+        self.tick = parameter(1 / time_scale)  # a tick, in time scales
+        self.remaining = state(0.0, LONGEST_WAIT)  # what is left of this wait
+        self.next = state(FIRST_WAIT, LONGEST_WAIT)  # the next wait
 
     def begin(self) -> None:
         """Wait, and twice as long next time."""

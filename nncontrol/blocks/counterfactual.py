@@ -21,13 +21,13 @@ class Counterfactual(Block):
     def __init__(self, loop: Loop) -> None:
         assert loop.load_response
         self.tau, (self.smoothing, self.gain, taps) = loop.time_scale, loop.load_response
-        self.taps = parameter(taps, bits=16 if taps.shape[1] == 1 else 32)  # of the loop's response to a load
+        self.taps = parameter(taps, bits=16 if taps.shape[1] == 1 else 32)  # the loop's response to a load
         self.lags = state(np.zeros(taps.shape), bound=4)  # the law's correction, down a chain of equal lags
-        self.error = state(np.zeros(loop.zeros.size), bound=2)  # after one lag, or noise would hide the difference
-        self.removed = state(np.zeros(loop.zeros.size), bound=2)  # by the law, likewise
+        self.error = state(np.zeros(loop.zeros.size), bound=2)  # the error, lagged so that noise hides nothing
+        self.removed = state(np.zeros(loop.zeros.size), bound=2)  # the error that the law removed, lagged
         self.with_law = state(0.0, bound=2)  # the mean error
-        self.without_law = state(0.0, bound=2)  # what it would have been
-        self.worst_without_law = state(0.0, bound=2)  # the largest of that in this move
+        self.without_law = state(0.0, bound=2)  # the mean error under the base alone
+        self.worst_without_law = state(0.0, bound=2)  # its largest in this move
 
     def update(self, error: Array, added: Array) -> None:
         """Take in this tick's error, and the latest change in what the law adds to the command."""

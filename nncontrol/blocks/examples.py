@@ -22,7 +22,7 @@ class Example(Block):
     def __init__(self, inputs: int, loop: Loop) -> None:
         self.lag = lag(feedback_lag(loop))  # from a feed-forward to its feedback
         self.x = sample(np.zeros(inputs), BOUND)  # the network's input, lagged
-        self.feed_forward = sample(loop.zeros, BOUND)  # its output, likewise
+        self.feed_forward = sample(loop.zeros, BOUND)  # its output, lagged
         self.feedback = sample(loop.zeros, BOUND)  # the rest of the latest command
 
     @property

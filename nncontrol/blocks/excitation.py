@@ -27,7 +27,7 @@ class Excitation(Block):
 
     def __init__(self, loop: Loop, disturbances: int, follows_jumps: bool) -> None:
         self.tau, self.disturbances = loop.time_scale, disturbances
-        self.fading = lag(FADE * self.tau)  # of the activity
+        self.fading = lag(FADE * self.tau)  # how fast the activity fades
         self.activity = state(0.0, bound=4)  # the largest movement of late
         self.followable = flag(follows_jumps)  # whether the last move was one that the law can follow
         self.roughness = Roughness(loop) if not follows_jumps and (loop.slowed or not loop.smoothed) else None
@@ -59,8 +59,8 @@ class Roughness(Block):
     def __init__(self, loop: Loop) -> None:
         self.tau = loop.time_scale
         self.steadied = None if loop.smoothed else Smoothed(loop.zeros, self.tau)
-        self.excess = state(0.0, bound=16)  # of its curvature over its rate, of late
-        self.timer = state(0.0, bound=AFTERMATH)  # in time scales
+        self.excess = state(0.0, bound=16)  # how far the curvature has lately passed the rate
+        self.timer = state(0.0, bound=AFTERMATH)  # time scales for which it is, or stays, rough
 
     def start(self, signals: Signals) -> None:
         if self.steadied:

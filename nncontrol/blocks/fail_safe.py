@@ -34,8 +34,8 @@ class FailSafe(Module):
 
     def __init__(self, safety: Safety, loops: int) -> None:
         self.safe = parameter(safety.command, figures(safety.physical_command))  # the safe command
-        self.timeout = parameter(safety.timeout, "ticks")  # of bad readings for which the command is held first
-        self.command = state(safety.command, bound=1)  # the one applied
+        self.timeout = parameter(safety.timeout, f"{safety.timeout} ticks")  # how long bad readings hold the command
+        self.command = state(safety.command, bound=1)  # the command that is applied
         self.outage = state(np.full(loops, safety.timeout + 1), bound=LONGEST_TIMEOUT + 2)  # ticks without a reading
         self.latched = flag(np.zeros(loops, bool))  # whether the reading has stopped answering
         self.slew = state(np.full(loops, UNLIMITED), bound=2 * UNLIMITED)  # the largest move in a tick

@@ -19,7 +19,7 @@ class Features(Block):
 
     def __init__(self, loop: Loop) -> None:
         self.size = 3 * loop.zeros.size + loop.disturbances
-        self.value_scale = gain(VALUE_SCALE)  # of the network's first input
+        self.value_scale = gain(VALUE_SCALE)  # the scale of the network's first input
         self.steadied = None if loop.smoothed else Smoothed(loop.zeros, loop.time_scale)
 
     def update(self, signals: Signals) -> Array:

@@ -20,11 +20,11 @@ class IntegralSchedule(Block):
     to integrate, and it fades."""
 
     def __init__(self, loop: Loop) -> None:
-        self.fading = lag(FADE * loop.time_scale)  # of the level
-        self.span = gain(1 - LEAST)  # of the gain, which the level scales
+        self.fading = lag(FADE * loop.time_scale)  # how fast the level fades
+        self.span = gain(1 - LEAST)  # the share of the gain that the level scales
         self.level = state(loop.zeros + 1, bound=1)  # from 0 at rest to 1
         self.last_error = state(loop.zeros, bound=2)
-        self.mean_error = state(loop.zeros, bound=2)  # over a few ticks
+        self.mean_error = state(loop.zeros, bound=2)  # the error over a few ticks
         self.noise = state(loop.zeros, bound=2)  # the mean change of the error in a tick
 
     def update(self, signals: Signals) -> Array:

@@ -21,16 +21,16 @@ class Oscillation(Block):
     """Whether the error keeps swinging, clear of the noise and without dying away, while the reference does not."""
 
     def __init__(self, loop: Loop, least: float) -> None:
-        self.least = parameter(least, f"{least / 2:g} of the sensor's range")  # amplitude above the noise
-        self.sustained = gain(SUSTAINED)  # of the last peak, which a lasting swing reaches
-        self.near_peak = gain(NEAR_PEAK)  # of the peak, beyond which a tick earns credit
+        self.least = parameter(least, f"{least / 2:g} of the sensor's range")  # the least amplitude
+        self.sustained = gain(SUSTAINED)  # the share of the last peak that a lasting swing reaches
+        self.near_peak = gain(NEAR_PEAK)  # the share of the peak beyond which a tick earns credit
         self.last_error = state(loop.zeros, bound=2)
         self.noise = state(loop.zeros + FIRST_NOISE, bound=2)  # the mean change of the error in a tick
-        self.peak = state(loop.zeros, bound=2)  # of this half cycle, with its sign
+        self.peak = state(loop.zeros, bound=2)  # this half cycle's peak, with its sign
         self.last_peak = state(loop.zeros, bound=2)  # the size of the half cycle before
         self.credit = state(loop.zeros, bound=2**14)  # ticks near the peak less ticks near zero, which rest uses up
         self.swings = state(loop.zeros, bound=SWINGS)  # half cycles so far
-        self.last_rate = state(loop.zeros, bound=1)  # of the reference
+        self.last_rate = state(loop.zeros, bound=1)  # the reference's last rate
 
     def update(self, signals: Signals, watching: Array) -> Array:
         """Count the half cycles that did not die away, and tell whether there are too many."""

@@ -21,9 +21,9 @@ class PerformanceMonitor(Block):
 
     def __init__(self, loop: Loop) -> None:
         self.tau = loop.time_scale
-        self.usual = state(0.0, bound=1)  # the base's mean error over MEMORY
-        self.filled = state(0.0, bound=1)  # the share of MEMORY that has passed, by which that mean is too low
-        self.debt = state(0.0, bound=1)  # spread over MEMORY too
+        self.usual = state(0.0, bound=1)  # the base's mean error over several moves
+        self.filled = state(0.0, bound=1)  # the share of that span that has passed, by which the mean is too low
+        self.debt = state(0.0, bound=1)  # the error that the law has added, over the same span
         self.locked_out = flag()  # whether the law is in debt
         self.longest = round(LONGEST_DEFERRAL * self.tau)
         self.deferred = counter(2 ** (self.longest + 1).bit_length())  # ticks that a change of driver has waited

@@ -32,13 +32,13 @@ class ReferenceModel(Module):
     def __init__(self, outputs: int, smoothing: float, time_scale: float, delay: int) -> None:
         """All in ticks."""
         gain, self.smooths, self.delay = lag_gain(smoothing, 1), bool(smoothing), delay
-        self.gain = parameter(gain, f"a time constant of {smoothing:.4g} ticks", bits=16)  # of each lag
-        self.time_scale = parameter(time_scale, "ticks", bits=16)  # which rates are given for
+        self.gain = parameter(gain, f"a time constant of {smoothing:.4g} ticks", bits=16)  # each lag's gain
+        self.time_scale = parameter(time_scale, f"{time_scale:.4g} ticks", bits=16)  # the time that rates are for
         self.rate_gain = parameter(time_scale * gain, bits=16)  # from the last lag's gap to its rate
         self.first = state(np.zeros(outputs), bound=1)  # the set point after one lag
-        self.second = state(np.zeros(outputs), bound=1)  # after two
-        self.ahead = state(np.zeros(outputs), bound=1)  # after three
-        self.rate = state(np.zeros(outputs), 2 ** math.ceil(math.log2(2 * gain * time_scale)))  # of that
+        self.second = state(np.zeros(outputs), bound=1)  # the set point after two lags
+        self.ahead = state(np.zeros(outputs), bound=1)  # the set point after three lags
+        self.rate = state(np.zeros(outputs), 2 ** math.ceil(math.log2(2 * gain * time_scale)))  # its rate
         if delay:
             self.history = Ring(delay, (outputs,), bound=1)
 

@@ -28,10 +28,10 @@ class ReplayBuffer(Block):
         self.random = Random(int(loop.rng.integers(Random.MODULUS)))
         self.recent_lag = lag(RECENT * loop.time_scale)
         self.usual_lag = lag(USUAL * loop.time_scale)
-        self.since_kept = counter(max(1, round(loop.time_scale / KEPT_A_TIME_SCALE)))  # updates
+        self.since_kept = counter(max(1, round(loop.time_scale / KEPT_A_TIME_SCALE)))  # updates since one was kept
         self.recent = state(0.0, BOUND)  # the mean residual of late
-        self.usual = state(FIRST_RESIDUAL, BOUND)  # and over several moves
-        self.changed = flag()  # whether the first stands out of the second
+        self.usual = state(FIRST_RESIDUAL, BOUND)  # the mean residual over several moves
+        self.changed = flag()  # whether the plant seems to have changed
 
     def exchange(self, example: Array, residual: Array) -> Array:
         """Offer a new example, with the size of the network's error on it, and take one at random."""

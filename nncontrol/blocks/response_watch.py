@@ -39,24 +39,24 @@ class ResponseWatch(Module):
         zero = np.zeros(len(plant.input))
         self.inputs = plant.input.tolist()
         self.safe = parameter(safe[plant.input])  # the safe command
-        self.patience = parameter(plant.patience, f"{figures(plant.patience)} ticks")  # for an answer at a limit
+        self.patience = parameter(plant.patience, f"{figures(plant.patience)} ticks")  # the wait for an answer
         self.rises, self.integrates = plant.rises, plant.integrates
         self.gain = gain = np.array([pace(LAG_SHARE * ticks) for ticks in plant.time_constant])
         rest, gap = np.minimum(REST_SHARE * plant.time_constant, LONGEST_TIMEOUT), LIVELY_COUNTS * plant.resolution
-        self.rest = parameter(rest, f"{figures(rest)} ticks")  # in which a lively reading cannot come to rest
-        self.lively_gap = parameter(gap, f"{LIVELY_COUNTS} counts")  # of a lively reading from its lagged self
+        self.rest = parameter(rest, f"{figures(rest)} ticks")  # the least time to come to rest
+        self.lively_gap = parameter(gap, f"{LIVELY_COUNTS} counts")  # how far a lively reading leads its lag
         band = np.minimum(gap + NOISE_BAND * plant.noise * np.sqrt(gain / (2 - gain)), 2)
-        self.band = parameter(band, f"{figures(band / plant.resolution)} counts")  # of noise in the lagged reading
+        self.band = parameter(band, f"{figures(band / plant.resolution)} counts")  # the lagged reading's noise
         self.last = state(zero, bound=1)  # the reading a tick ago
         self.lagged = state(zero, bound=1)  # the reading, after a lag
-        self.lagged_command = state(zero, bound=1)  # the command, likewise
+        self.lagged_command = state(zero, bound=1)  # the command, after a lag
         self.lively = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks for which a stop would still be abrupt
-        self.abrupt = flag(zero > 0)  # whether the reading's last change came within them
-        self.command_at_change = state(zero, bound=1)  # of the reading
-        self.level = state(zero, bound=1)  # of the lagged reading, at its last move beyond the noise
-        self.command_at_move = state(zero, bound=1)  # of that level
+        self.abrupt = flag(zero > 0)  # whether the reading was lively at its last change
+        self.command_at_change = state(zero, bound=1)  # the command when the reading last changed
+        self.level = state(zero, bound=1)  # the lagged reading at its last move beyond the noise
+        self.command_at_move = state(zero, bound=1)  # the command at that move
         self.frozen = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks at a limit with no change
-        self.flickering = state(zero, bound=LONGEST_TIMEOUT + 2)  # likewise with no move, over FLICKER_PATIENCE
+        self.flickering = state(zero, bound=LONGEST_TIMEOUT + 2)  # ticks at a limit with no move, scaled down
 
     def settle(self, loops: Array, reading: Array, commands: Array) -> None:
         """Take some loops as having just moved."""

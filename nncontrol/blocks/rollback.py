@@ -23,7 +23,7 @@ class Rollback(Module):
         self.pairs = list(zip(live, self.copy, strict=True))
         self.kept = flag()  # whether there is a copy yet
         self.restored = flag()  # whether it has been put back for this fall-back
-        self.since_kept = counter(round(KEEP_EVERY * time_scale))  # updates
+        self.since_kept = counter(round(KEEP_EVERY * time_scale))  # updates since the last copy
 
     def update(self, fallen: Array, on_restore: Callable[[], None]) -> None:
         """Put the copy back once for each fall-back, and otherwise renew it now and then."""

@@ -29,27 +29,35 @@ class Pid(Controller):
         self.kp = gain(kp * scale, f"kp = {figures(kp)}")  # the proportional gain
         self.ki = gain(ki * scale * period, f"ki = {figures(ki)} a second")  # the integral gain, for a tick
         self.kd = gain(kd * scale / period, f"kd = {figures(kd)} seconds")  # the derivative gain, for a tick
-        self.alpha = gain(period / (period + filter), f"filter = {figures(filter)} s")  # of the derivative's lag
+        self.alpha = gain(period / (period + filter), f"filter = {figures(filter)} s")  # the derivative filter's gain
         physical = figures(loop.input.physical(loop.initial_command))
-        self.initial_command = parameter(loop.initial_command, physical)  # that suits the plant's first output
+        self.initial_command = parameter(loop.initial_command, physical)  # the command at the scenario's start
 
         # The integrator must be able to cancel what the set-point weight holds back.
         bound = 8 + np.max(np.abs(2 * kp * scale * (1 - b)))
         self.integral = state(loop.initial_command, bound)  # the integral term
         self.derivative = state(loop.zeros, bound=4)  # the filtered change of the error in a tick
-        self.last_error = state(loop.zeros, bound=4)  # that the derivative saw
-        self.started = flag()
+        self.last_error = state(loop.zeros, bound=4)  # the derivative's last input
+        self.started = flag()  # whether it has stepped
         self.schedule = IntegralSchedule(loop) if self.relax else None
         self.weighted = self.weighted and bool(np.any(b != 1) or np.any(c != 1))
         if self.weighted:
             self.b_less_one = gain(b - 1, f"b = {figures(b)}")  # the proportional term's set-point weight
-            self.c_less_one = gain(c - 1, f"c = {figures(c)}")  # the derivative term's
+            self.c_less_one = gain(c - 1, f"c = {figures(c)}")  # the derivative term's set-point weight
             self.origin = state(loop.zeros, bound=1)  # the first reference, from which weighted moves count
 
     def step(self, signals: Signals, feed_forward: Array = 0.0, factors: Array = (1, 1, 1)) -> Array:
-        """The command for this error. `factors` multiply the P, I and D gains for this tick."""
-        when(~self.started, lambda: self._settle(signals))
+        """The command for this error, with any feed-forward, and any factors on the P, I and D gains."""
         (p, i, d), error = factors, signals.error
+
+        def settle() -> None:  # here and not in start(), since its owner may give it signals of its own making
+            self.started, self.last_error = True, error
+            if self.weighted:
+                self.origin = signals.reference
+            if signals.applied is not None:  # without integral action, the first command is a bias that must stay
+                self.integral += np.where(self.ki != 0, signals.applied - self.initial_command, 0.0)
+
+        when(~self.started, settle)
         if self.schedule:
             i = i * self.schedule.update(signals)
         p_error, d_error = p * error, error
@@ -62,15 +70,6 @@ class Pid(Controller):
     def follow(self, command: Array, change: Array) -> None:
         """The integrator takes up the change, so that the next command carries on from this one."""
         self.integral += change
-
-    def _settle(self, signals: Signals) -> None:
-        """Begin from the command in force, with no kick."""
-        # On its first step and not in start(), since its owner may give it other signals than its own.
-        self.started, self.last_error = True, signals.error
-        if self.weighted:
-            self.origin = signals.reference
-        if signals.applied is not None:  # without integral action, the first command is a bias that must stay
-            self.integral += np.where(self.ki != 0, signals.applied - self.initial_command, 0.0)
 
     def _differentiate(self, error: Array) -> Array:
         """The error's change in a tick, through a first-order lag."""

@@ -58,8 +58,8 @@ class Supervisor(Controller):
         self.oscillation = Oscillation(loop, 2 * limits.oscillation)
         self.back_off = BackOff(self.tau)
         self.rollback = Rollback(law, self.tau)
-        self.authority = parameter(2 * limits.authority, f"{limits.authority:g} of the actuator's range")  # of the law
-        self.least_error = parameter(2 * limits.error, f"{limits.error:g} of the sensor's range")  # to fall back for
+        self.authority = parameter(2 * limits.authority, f"{limits.authority:g} of the range")  # the law's reach
+        self.least_error = parameter(2 * limits.error, f"{limits.error:g} of the sensor's range")  # the least to blame
         self.correction = state(loop.zeros, bound=2)  # the command less the base's
         self.override = state(loop.zeros, bound=16)  # the command less the law's
         self.influence = state(0.0, bound=2)  # the largest correction of late

@@ -50,10 +50,10 @@ class ControlUnit(Module):
         self.target = state(np.zeros(self.outputs), bound=1)  # the last good set point
         self.reading = state(np.zeros(self.sensor.channels), bound=1)  # the last good reading
         self.wanted = scratch(safety.command, bound=1)  # the command before the fail-safe
-        self.lowest_setpoint = parameter(safety.lowest_setpoint)  # that the sensor can read past
-        self.highest_setpoint = parameter(safety.highest_setpoint)  # likewise
-        self.initial_output = parameter(safety.initial_output)  # where the scenario began
-        self.initial_command = parameter(safety.initial_command)  # which suits only that output
+        self.lowest_setpoint = parameter(safety.lowest_setpoint)  # the lowest that can be chased
+        self.highest_setpoint = parameter(safety.highest_setpoint)  # the highest that can be chased
+        self.initial_output = parameter(safety.initial_output)  # the output at the scenario's start
+        self.initial_command = parameter(safety.initial_command)  # the command that suits it
         if self.sensor.channels > self.outputs:
             self.unseen = state(safety.timeout + 1, bound=LONGEST_TIMEOUT + 2)  # ticks with a bad disturbance
         self.reference = list(references)  # the law's and, if that is slower, the scenario's
