@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import nncontrol
-from nncontrol.blocks.loop import Gains
+from nncontrol.controllers.base import Gains
 from nncontrol.networks import Kohonen
 from nncontrol.reports.figures import stacked_axes
 

@@ -124,7 +124,7 @@ def test_a_law_that_starts_and_follows_can_be_sent_to_another_process():
 
 def test_a_pid_steps_in_plain_numpy_as_its_transfer_function_does():
     errors = np.append(0, np.random.default_rng(0).normal(0, 0.02, 50))
-    pid = nn.Pid().build(nn.Loop(period=0.1, pid=nn.Gains(kp=2, ki=3, kd=0.4)))
+    pid = nn.Pid().build(nn.Loop(period=0.1, gains=nn.Gains(kp=2, ki=3, kd=0.4)))
     commands = [pid(nn.Signals(reference=error, measured=0.0)) for error in errors]
     assert commands == pytest.approx(2 * errors + 0.3 * np.cumsum(errors) + 4 * lfilter([1, -1], 1, errors))
 

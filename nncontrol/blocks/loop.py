@@ -1,5 +1,6 @@
 """What is known of a loop before it runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ class Gains(NamedTuple):
     b: Array = 1.0
     c: Array = 1.0
 
+    def __call__(self) -> "Gains":
+        """So that they can be given as a loop's `gains`."""
+        return self
+
     def of(self, loops: int | slice) -> "Gains":
         return Gains(*(gain[loops].copy() for gain in self))
 
@@ -61,6 +66,10 @@ class LoadResponse(NamedTuple):
         return self._replace(taps=self.taps[:, loops].reshape(len(self.taps), -1))
 
 
+def no_gains() -> Gains:
+    raise NoGainsError("controller.pid: this law needs the gains of a PID")
+
+
 SCALED = Range(-1.0, 1.0)
 
 
@@ -69,7 +78,7 @@ class Loop:
     """For a multivariable law, ranges and gains hold an array each."""
 
     period: float  # seconds
-    pid: Gains | None = None
+    gains: Callable[[], Gains] = no_gains  # asking is what has them tuned, if a scenario gives none
     time_scale: float = UNSMOOTHED_TIME_SCALE  # ticks in which the reference moves: its model's time constant
     delay: int = 0  # ticks of dead time to assume
     output: Range = SCALED
@@ -81,12 +90,6 @@ class Loop:
     smoothed: bool = True  # without a reference model, a rate and a curvature are bare differences of the set point
     slowed: bool = False  # whether the law's reference is slower than the scenario's
     ram: int | None = None  # the bytes that the whole controller may take
-
-    def gains(self) -> Gains:
-        """Asking is what tells a scenario that gives none to have them tuned."""
-        if self.pid is None:
-            raise NoGainsError("controller.pid: this law needs the gains of a PID")
-        return self.pid
 
     @property
     def direction(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from nncontrol.blocks.block import Block, tell
-from nncontrol.blocks.loop import Loop
+from nncontrol.blocks.loop import Gains as Gains, Loop  # users' laws import Gains from here
 from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, flag, when
 from nncontrol.compiler.recorder import is_tracing, refuse

@@ -144,6 +144,10 @@ class Scenario:
             logging.getLogger("nncontrol").warning(unused)
         return Simulation(self, trace=trace).run(progress)
 
+    def make_plant(self, changes: Mapping[str, Any] | None = None) -> Plant:
+        """A new instance of its plant, with some fields set otherwise."""
+        return self.draft.plant_recipe.make(changes)
+
     def provenance(self) -> dict[str, Any]:
         """All that is needed to repeat a result."""
         return self.draft.provenance()

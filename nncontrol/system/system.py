@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from nncontrol.blocks.fail_safe import Safety
-from nncontrol.blocks.loop import Gains, LoadResponse, Loop, Range
+from nncontrol.blocks.loop import Gains, LoadResponse, Loop, Range, no_gains
 from nncontrol.blocks.response_watch import Responsiveness
 from nncontrol.errors import InputError
 from nncontrol.settings import Settings
@@ -58,7 +59,7 @@ class System(Draft):
         settings, (dead_time, time_scale, delay) = self.settings, self.timing
         return Loop(
             period=settings.period,
-            pid=self.gains and self.gains.of(channel),
+            gains=partial(self.gains.of, channel) if self.gains else no_gains,
             time_scale=time_scale,
             delay=delay,
             output=Range(*(end[channel].copy() for end in self.plant.output)),

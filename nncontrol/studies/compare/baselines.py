@@ -32,7 +32,7 @@ class RetunedPid(Controller):
         later = [Gains(**{name: np.atleast_1d(gain) for name, gain in table.items()}) for table in self.later]
         self.pids = [Pid(relax=self.relax) for _ in range(len(later) + 1)]
         for pid, gains in zip(self.pids, [loop.gains(), *later], strict=True):
-            pid.setup(replace(loop, pid=gains))
+            pid.setup(replace(loop, gains=gains))
         self.tick = counter(self.switches[-1] + 2)
 
     def step(self, signals: Signals) -> Array:

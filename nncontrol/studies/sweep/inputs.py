@@ -30,7 +30,7 @@ def digest_of_data(scenario: Scenario, plan: Plan) -> str:
     """Of what each setting's plants, law and reference hold once they are made, which may read files again."""
 
     def made(variant: Scenario) -> list[Any]:
-        later = (variant.draft.plant_recipe.make(event.plant) for event in variant.settings.events if event.plant)
+        later = (variant.make_plant(event.plant) for event in variant.settings.events if event.plant)
         parts = variant.plant.plant, *later, variant.draft.law, variant.draft.reference
         return list(map(vars, parts))
 
