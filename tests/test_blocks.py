@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 from test_supervisor import Wayward, loop
 
 import nncontrol as nn
+from nncontrol import catalog
 from nncontrol.controllers.feedback_error import FeedbackError
 from nncontrol.parallel.packing import pack
 
@@ -158,3 +159,9 @@ def test_the_default_law_learns_in_plain_numpy():
     for reference in 0.4 * np.sin(np.arange(1500) / 50):
         output += 0.5 * (law(nn.Signals(reference, output)) - output)
     assert law.feed_forward == pytest.approx(reference, abs=0.03)
+
+
+def test_every_listed_law_steps_alone():
+    for name in catalog.built_in(catalog.CONTROLLERS):
+        law = nn.load("motor", {"controller.kind": name}).draft.law_recipe.make()
+        assert abs(law.build(nn.Loop(0.1, nn.Gains(kp=1, ki=1)))(nn.Signals(0.1, 0.0))) <= 1, name

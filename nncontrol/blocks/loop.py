@@ -78,7 +78,7 @@ class Loop:
     """For a multivariable law, ranges and gains hold an array each."""
 
     period: float  # seconds
-    gains: Callable[[], Gains] = no_gains  # asking is what has them tuned, if a scenario gives none
+    gains: Gains | Callable[[], Gains] = no_gains  # calling it has them tuned, if a scenario gives none
     time_scale: float = UNSMOOTHED_TIME_SCALE  # ticks in which the reference moves: its model's time constant
     delay: int = 0  # ticks of dead time to assume
     output: Range = SCALED

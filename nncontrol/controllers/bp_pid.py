@@ -9,7 +9,7 @@ from nncontrol.blocks.history import OUTPUT_SCALE, RATE_SCALE
 from nncontrol.blocks.loop import Loop
 from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, sample
-from nncontrol.controllers.adaptive_pid import AdaptivePid
+from nncontrol.controllers.pid_tuning import AdaptivePid
 from nncontrol.learning import GradientDescent
 from nncontrol.networks import Network
 

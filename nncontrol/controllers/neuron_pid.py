@@ -9,7 +9,7 @@ from nncontrol.blocks.examples import AppliedCommand
 from nncontrol.blocks.loop import Loop
 from nncontrol.blocks.signals import Signals
 from nncontrol.compiler import Array, weights
-from nncontrol.controllers.adaptive_pid import AdaptivePid
+from nncontrol.controllers.pid_tuning import AdaptivePid
 
 HEBB_SCALE = 0.01  # about an error's size, which the plain rule's teacher lacks
 
