@@ -15,7 +15,7 @@ def test_a_system_runs_without_tuning_or_training(monkeypatch):
     scenario = nncontrol.load("motor", UNTUNED)
     system, expected = scenario.resolve(), scenario.run()
     assert scenario.resolve() is system and any(weights.any() for weights in dict(system.weights).values())
-    for name in ("tuned", "pretrain", "design"):
+    for name in ("Scenario.gains", "pretrain", "design"):
         monkeypatch.setattr(f"nncontrol.scenario.scenario.{name}", None)
     for copy in (system, pickle.loads(pickle.dumps(system))):
         np.testing.assert_array_equal(nncontrol.Simulation(copy).run().command, expected.command)

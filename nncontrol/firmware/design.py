@@ -12,6 +12,7 @@ from nncontrol.compiler.c_expressions import storage_type
 from nncontrol.compiler.loops import Lowered, Storage, touches
 from nncontrol.compiler.lowering import lower
 from nncontrol.compiler.program import Program, Role, Variable
+from nncontrol.compiler.reuse import reused
 from nncontrol.firmware.checkpoint import block_bytes
 from nncontrol.firmware.interface import Argument, CType, Format, Function
 
@@ -64,7 +65,8 @@ class Design:
     def lowered(self) -> Lowered:
         kept = [name for name in self.program.functions if name != "learn" or self.learning.runs_on_chip]
         functions = {name: self.program.functions[name] for name in kept}
-        return lower(replace(self.program, functions=functions), vectorised=False)
+        program = replace(self.program, functions=functions)
+        return reused((id(self.program), kept), lambda: (self.program, lower(program, vectorised=False)))[1]
 
     @cached_property
     def storages(self) -> dict[str, Storage]:

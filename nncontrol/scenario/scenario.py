@@ -17,7 +17,6 @@ from nncontrol.compiler.reuse import reused, reusing_programs
 from nncontrol.controllers.base import Controller
 from nncontrol.controllers.identifier import OnlineIdentifier
 from nncontrol.errors import InputError, suggestion
-from nncontrol.parallel.packing import portable
 from nncontrol.plant import SETTABLE, Plant
 from nncontrol.scenario.unused import Unused, is_mistake, unused_keys
 from nncontrol.settings import Settings
@@ -26,9 +25,8 @@ from nncontrol.settings.timing import Pretraining
 from nncontrol.simulation.conditions import check_plant_changes
 from nncontrol.simulation.loop import Simulation
 from nncontrol.simulation.result import Result
-from nncontrol.synthesis.design import Designer, design, needs_tuning
+from nncontrol.synthesis.design import Designer, design, design_without_gains
 from nncontrol.synthesis.pretraining import pretrain
-from nncontrol.synthesis.tuning.memory import tuned
 from nncontrol.system import Draft, System, references
 from nncontrol.system.converters import per_channel
 from nncontrol.system.specification import Specification, specify
@@ -133,7 +131,12 @@ class Scenario:
     def gains(self) -> Gains:
         """Those that it gives, or else tuned ones: a vector of each, with an element for each loop."""
         pid, loops = self.settings.controller.pid, len(self.plant.output.low)
-        table = dict(pid) if pid else tuned(self.draft).pid
+        if pid:
+            table = dict(pid)
+        else:
+            from nncontrol.synthesis.tuning.memory import tuned  # a short run would notice the import
+
+            table = tuned(self.draft).pid
         return Gains(**{name: per_channel(gain, loops, f"controller.pid.{name}") for name, gain in table.items()})
 
     def run(self, *, trace: bool = True, progress: Callable[[float], None] | None = None) -> Result:
@@ -154,7 +157,8 @@ class Scenario:
 
     @functools.cached_property
     def _designed(self) -> System:
-        return design(self.draft, self.gains() if self.settings.controller.pid or needs_tuning(self.draft) else None)
+        untuned = None if self.settings.controller.pid else design_without_gains(self.draft)
+        return untuned or design(self.draft, self.gains())
 
     def _drafted(self, settings: Settings) -> Draft:
         plant_recipe = self._plant_recipe(settings.plant.kind, settings.plant.parameters, "plant", settings.period)
@@ -237,6 +241,8 @@ class Scenario:
 
     def __portable__(self, attach: bool) -> tuple[Any, ...]:
         """How another process makes it again."""
+        from nncontrol.parallel.packing import portable
+
         return functools.partial(Scenario, path=self.path), (portable(self.tables, self.files, attach=attach),)
 
     def __repr__(self) -> str:

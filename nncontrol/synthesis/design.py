@@ -36,17 +36,19 @@ def design(draft: Draft, gains: Gains | None) -> System:
     )
 
 
-def needs_tuning(draft: Draft) -> bool:
-    """Whether it gives no gains, and its controller wants some. Of a user's law, only setting it up can tell."""
-    if draft.settings.controller.pid:
-        return False
+def design_without_gains(draft: Draft) -> System | None:
+    """None if its controller wants gains. Of a user's law, only setting it up can tell."""
     if draft.supervised or not draft.law.follows_jumps:
-        return True
+        return None
     try:
-        assembly.control_unit(design(draft, None))
+        assembly.control_unit(system := design(draft, None))
     except NoGainsError:
-        return True
-    return False
+        return None
+    return system
+
+
+def needs_tuning(draft: Draft) -> bool:
+    return not draft.settings.controller.pid and not design_without_gains(draft)
 
 
 class Designer:

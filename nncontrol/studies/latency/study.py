@@ -1,13 +1,14 @@
 """Online or offline learning? Every mode on the same seeds, from the same weights, on a processor's real budget."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nncontrol.compiler.reuse import reusing_programs
 from nncontrol.errors import InputError
 from nncontrol.firmware import footprint
 from nncontrol.firmware.design import Design
@@ -54,12 +55,11 @@ def latency(
     runs = iter(list(run_each(_measure, loaded, variants, scheduler=scheduler, progress=progress)))
     chips = [loaded.with_settings(processor) for processor in processors]
     designs = {ram: _designs(chip) for ram, chip in {chip.settings.cpu.usable_ram: chip for chip in chips}.items()}
-    cases = [
-        _case(
-            chip, {mode: list(itertools.islice(runs, seeds)) for mode in MODES}, designs[chip.settings.cpu.usable_ram]
-        )
-        for chip in chips
-    ]
+    with reusing_programs():  # most modes have the same loops
+        cases = [
+            _case(chip, {mode: list(islice(runs, seeds)) for mode in MODES}, designs[chip.settings.cpu.usable_ram])
+            for chip in chips
+        ]
     if not cases[0].runs["frozen"][0].profile.event:
         assumptions.append("Nothing changes during this scenario, so there is nothing to recover from; add an event.")
     return Latency(loaded, seeds, cases, assumptions)
