@@ -25,10 +25,6 @@ class Example(Block):
         self.feed_forward = sample(loop.zeros, BOUND)  # its output, lagged
         self.feedback = sample(loop.zeros, BOUND)  # the rest of the latest command
 
-    @property
-    def target(self) -> Array:
-        return self.feed_forward + self.feedback
-
     def note(self, x: Array, feed_forward: Array) -> None:
         """Take in this tick's input and output of the network."""
         self.x += self.lag * (x - self.x)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nncontrol.compiler.c_helpers import Helpers
 from nncontrol.compiler.c_layout import comment, number, trailing
-from nncontrol.compiler.c_names import common_start, global_name, path, remark, unique, with_point
+from nncontrol.compiler.c_names import common_start, global_name, path, remark, unique, with_format
 from nncontrol.compiler.program import Node, Parameter, Program
 
 DIGITS = 6  # of a real value
@@ -55,7 +55,7 @@ class Constants:
                 macros, key = self.macros[self.stems[name.scope]], (text, name.text, name.fraction_bits)
                 if key not in macros:
                     stem = global_name(self.stems[name.scope], name.text)
-                    macros[key] = f"{self.prefix}_{unique([stem, with_point(stem, name)], self.taken).upper()}"
+                    macros[key] = f"{self.prefix}_{unique([stem, with_format(stem, name)], self.taken).upper()}"
                 return macros[key]
         return None
 

@@ -105,9 +105,9 @@ class Expressions:
             case "multiply" if _is_product_of_int32s(expr):
                 return self._call(use("multiply_long"), *expr.args)
             case "round_shift" if _is_product_of_int32s(a) and not is_long(expr):
-                int32, short = sorted(a.args, key=magnitude, reverse=True)
+                wide, short = sorted(a.args, key=magnitude, reverse=True)
                 if magnitude(short) <= 2**15 and expr.detail < 47:
-                    return self._call(use("multiply_short"), int32, short, expr.detail)
+                    return self._call(use("multiply_short"), wide, short, expr.detail)
                 return self._call(use("multiply"), *a.args, expr.detail)
             case "round_shift" if not is_long(a) and expr.detail < 31 and a.high + 2 ** (expr.detail - 1) < 2**31:
                 return self._call(use("round"), a, expr.detail)

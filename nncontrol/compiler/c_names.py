@@ -108,5 +108,5 @@ def _description(node: Node) -> str:
     return DESCRIPTIONS.get(node.op, node.op).format(operand)
 
 
-def with_point(text: str, name: Name) -> str:
+def with_format(text: str, name: Name) -> str:
     return text if name.fraction_bits is None else f"{text.rstrip('_')}_q{name.fraction_bits}".replace("-", "m")

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from nncontrol.compiler.c_expressions import local_type
-from nncontrol.compiler.c_names import identifier, local_names, unique, with_point
+from nncontrol.compiler.c_names import identifier, local_names, unique, with_format
 from nncontrol.compiler.c_structs import Struct, Structs, describe
 from nncontrol.compiler.loops import Storage
 from nncontrol.compiler.program import Call
@@ -16,7 +16,7 @@ Places = dict[Storage | Struct, str]  # the C text of a local, and of the addres
 class Scope:
     def __init__(self, structs: Structs, call: Call | None, places: Places, uses: Counter[Storage]) -> None:
         self.structs, self.call, self.places = structs, call, dict(places)
-        self.taken = {int32 for text in places.values() for int32 in re.findall(r"^\W*(\w+)", text)}
+        self.taken = {word for text in places.values() for word in re.findall(r"^\W*(\w+)", text)}
         self.uses, self.left = uses, uses.copy()  # in the whole function, and from here on
         self.fraction_bits_of: dict[Storage, int | None] = {}
         self.spare: dict[str, Storage] = {}  # the locals of the current block, which can be assigned again
@@ -48,7 +48,7 @@ class Scope:
             for name in local_names(storage, self.call):
                 text = re.sub(rf"^(?={self.structs.prefix}_)", "my_", identifier(name.text))
                 candidates.setdefault(
-                    text if is_first and not name.is_rescaled else with_point(text, name), name.fraction_bits
+                    text if is_first and not name.is_rescaled else with_format(text, name), name.fraction_bits
                 )
         text = next(iter(candidates))
         earlier, ctype = self.spare.get(text), local_type(storage)

@@ -43,8 +43,8 @@ def call(context: Any, function: Any, memory: Any) -> Any:
     """Call `int64 function(int64 memory)`. Unlike passing a jitted function, this lets the caller be cached."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        int32 = ir.IntType(64)
-        return builder.call(builder.inttoptr(args[0], ir.FunctionType(int32, [int32]).as_pointer()), [args[1]])
+        int64 = ir.IntType(64)
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(int64, [int64]).as_pointer()), [args[1]])
 
     return types.int64(types.int64, types.int64), generate
 

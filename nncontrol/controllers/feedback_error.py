@@ -65,7 +65,7 @@ class FeedbackError(LearningLaw):
 
     def target(self) -> Array:
         """What the network should have given for the example's input."""
-        return self.example.target
+        return self.example.feed_forward + self.example.feedback
 
     def learn(self) -> None:
         """One normalised step on the new example, and one on an old one."""

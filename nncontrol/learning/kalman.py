@@ -7,6 +7,8 @@ from nncontrol.compiler import Array, Module, state
 from nncontrol.learning.rules import output_layers
 from nncontrol.networks.backprop import Network, Pass
 
+INITIAL_VARIANCE, LARGEST_GAIN = 100.0, 8.0
+
 
 class Kalman(Block):
     """The covariance P of `size` weights. For each sample: `weights += kalman.gain(features) * error`.
@@ -21,8 +23,8 @@ class Kalman(Block):
         size: int,
         noise: float,
         drift: float = 0.0,
-        initial: float = 100.0,
-        largest_gain: float = 8.0,
+        initial: float = INITIAL_VARIANCE,
+        largest_gain: float = LARGEST_GAIN,
         *,
         resets: bool = False,
     ) -> None:
@@ -57,8 +59,8 @@ class KalmanOutput(Module):
         network: Network,
         noise: float,
         drift: float = 0.0,
-        initial: float = 100.0,
-        largest_gain: float = 8.0,
+        initial: float = INITIAL_VARIANCE,
+        largest_gain: float = LARGEST_GAIN,
         *,
         resets: bool = False,
     ) -> None:

@@ -15,7 +15,7 @@ from nncontrol.synthesis.loop_model import LoopModel
 from nncontrol.synthesis.step_test import StepTest
 from nncontrol.system import Draft, System, Timing
 from nncontrol.system.converters import DEFAULT_BITS, per_channel
-from nncontrol.system.references import check_readable
+from nncontrol.system.references import check_readable, checked
 
 USUAL_TIMEOUT = 25  # ticks
 READABLE = 0.01  # that a sensor must read past a set point: 0.5% of its range, or one count if that is more
@@ -113,13 +113,13 @@ class Designer:
             raise InputError(f"actuator.safe: {given} is outside the plant's input_range")
         return safe
 
-    def check(self) -> None:
+    def check(self, key: str = "reference") -> None:
         """Refuse a safe command that cannot be given, and a set point that the loop would chase without seeing."""
         output, _ = self.draft.plant.output, self.safe_command
-        extremes = np.array([np.broadcast_to(each, output.low.shape) for each in self.draft.reference.extremes()])
+        extremes = checked(self.draft.reference.extremes(), output, key)
         if (abs(output.scaled(extremes)) > 1 - self._margin).any():  # or else the step test is spared
             readable = Range(self.safety.lowest_setpoint, self.safety.highest_setpoint)
-            check_readable(extremes, output, readable, "reference")
+            check_readable(extremes, output, readable, key)
 
     @property
     def _margin(self) -> np.ndarray:

@@ -8,7 +8,6 @@ from nncontrol.settings.timing import Cpu, Learning
 from nncontrol.simulation.loop import Simulation
 from nncontrol.synthesis.design import Designer, design
 from nncontrol.system import System
-from nncontrol.system.references import checked
 from nncontrol.system.specification import specify
 
 PRETRAINING_SEEDS = 2**64  # beyond any that a scenario would be judged on
@@ -24,8 +23,7 @@ def pretrain(system: System, duration: float, plant: Recipe | None = None) -> Sy
         raise InputError(f"learning.pretrain.duration: must be at least the period, {settings.period:g} s")
     if plant:
         run = design(replace(system, plant=specify(plant.make(), settings.period), plant_recipe=plant), system.gains)
-        checked(run.reference.extremes(), run.plant.output, "learning.pretrain.plant")
-        Designer(run).check()
+        Designer(run).check("learning.pretrain.plant")
     cpu = Cpu(arithmetic=settings.cpu.arithmetic, actuation=settings.cpu.actuation)
     run = run.with_sections(learning=Learning(), cpu=cpu, events=[], duration=duration)
     simulation = Simulation(replace(run, signal_seed=settings.seed + PRETRAINING_SEEDS), trace=False)
